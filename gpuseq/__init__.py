@@ -1,0 +1,48 @@
+"""Edit distance between sequences of sets, on the GPU or the CPU.
+
+>>> import gpuseq
+>>> gpuseq.distance([{1, 2}, {1}, {3, 4}], [{5, 1, 6, 2}, {5, 6, 3, 7}])
+2.3
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `gpuseq --help` waits for no numerical library.
+_HOMES = {
+    "Measure": "measure",
+    "Sequences": "sequences",
+    "cdist": "pairwise",
+    "distance": "pairwise",
+    "idf": "weights",
+    "pack": "packing",
+    "paired": "pairwise",
+    "pdist": "pairwise",
+}
+_SUBMODULES = ("datasets", "plot", "sklearn", "torch")
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from gpuseq.measure import Measure as Measure
+    from gpuseq.packing import pack as pack
+    from gpuseq.pairwise import cdist as cdist
+    from gpuseq.pairwise import distance as distance
+    from gpuseq.pairwise import paired as paired
+    from gpuseq.pairwise import pdist as pdist
+    from gpuseq.sequences import Sequences as Sequences
+    from gpuseq.weights import idf as idf
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"gpuseq.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gpuseq' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"gpuseq.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,28 @@
+"""The `gpuseq` command: argument parsing and printing only.
+
+Command modules import the library inside their functions, so that `--help` is instant.
+"""
+
+import sys
+
+import typer
+
+from gpuseq.cli.options import with_option_groups
+
+app = typer.Typer(
+    help="Edit distance between sequences of sets, on the GPU or the CPU.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+COMMANDS: list = []
+for command in COMMANDS:
+    app.command()(with_option_groups(command))
+
+
+def main() -> None:
+    try:
+        app(prog_name="gpuseq")
+    except (ValueError, TypeError, OSError, MemoryError, ImportError, RuntimeError) as error:
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")

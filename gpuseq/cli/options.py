@@ -1,0 +1,76 @@
+"""Options that several commands share, each declared once as a dataclass."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from gpuseq import Measure, Sequences
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
+    parameters = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
+    flat = [p for name, p in parameters.items() if name not in groups]
+    flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        built = {
+            name: group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+            for name, group in groups.items()
+        }
+        command(**values, **built)
+
+    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in flat]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    run.__annotations__ = {p.name: p.annotation for p in flat}
+    return run
+
+
+def option(panel: str, help: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
+
+
+@dataclasses.dataclass
+class MeasureOptions:
+    kind: Annotated[str, option("Measure", "edit, partial or bag.", "--measure", "--kind")] = "edit"
+    cost: Annotated[str, option("Measure", "jaccard, dice, cosine, overlap, containment or lift.")] = (
+        "jaccard"
+    )
+    insert: Annotated[float, option("Measure", "The cost of inserting a set.")] = 1
+    delete: Annotated[float, option("Measure", "The cost of deleting a set.")] = 1
+    normalize: Annotated[str | None, option("Measure", "length or metric.")] = None
+    item_weights: Annotated[
+        str | None, option("Measure", "idf, or a JSON file that maps items to weights.")
+    ] = None
+    universe: Annotated[int | None, option("Measure", "The number of possible items, for lift.")] = None
+
+    def measure(self, sequences: "Sequences") -> "Measure":
+        """The measure; idf weights are counted on `sequences`."""
+        from gpuseq import Measure
+        from gpuseq.weights import idf, read_weights
+
+        weights = None
+        if self.item_weights == "idf":
+            weights = idf(sequences)
+        elif self.item_weights is not None:
+            weights = read_weights(Path(self.item_weights), sequences)
+        return Measure(self.kind, self.cost, self.insert, self.delete, self.normalize, weights, self.universe)
+
+
+@dataclasses.dataclass
+class EngineOptions:
+    backend: Annotated[str, option("Engine", "auto, cuda, cpu or numpy.")] = "auto"
+    workers: Annotated[int | None, option("Engine", "CPU threads; by default, all cores.")] = None
+    quiet: Annotated[bool, option("Engine", "Show no progress bar.", "--quiet", "-q")] = False
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords of a bulk call."""
+        return {"backend": self.backend, "workers": self.workers, "progress": not self.quiet}
