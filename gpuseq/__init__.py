@@ -20,11 +20,13 @@ _HOMES = {
     "pack": "packing",
     "paired": "pairwise",
     "pdist": "pairwise",
+    "read": "io.reading",
 }
 _SUBMODULES = ("datasets", "plot", "sklearn", "torch")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from gpuseq.io.reading import read as read
     from gpuseq.measure import Measure as Measure
     from gpuseq.packing import pack as pack
     from gpuseq.pairwise import cdist as cdist

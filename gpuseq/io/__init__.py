@@ -1,0 +1,1 @@
+"""Files, data frames and arrays in and out of `Sequences`."""
