@@ -1,0 +1,50 @@
+"""The custom operator behind every soft distance, and its gradient."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gpuseq.torch import plain
+
+
+@torch.library.custom_op("gpuseq::soft_gain", mutates_args=())
+def soft_gain(
+    cost: Tensor, gap: Tensor, lengths_a: Tensor, lengths_b: Tensor, gamma: float, align: bool
+) -> tuple[Tensor, Tensor]:
+    """What all alignments together save over deleting and inserting everything, and the expected alignment.
+
+    Args:
+        cost: (batch, n, m), float32 or float64.
+        gap: (batch,), an insertion plus a deletion, in the device's widest float type. So is the gain.
+        lengths_a, lengths_b: (batch,), int64.
+        align: Whether to find the alignment; without it, an empty tensor stands in its place. It is found
+            along with the gain, while the pair is still in the cache, and is all that the gradient needs.
+    """
+    return plain.soft_gain(cost, gap, lengths_a, lengths_b, gamma, align)
+
+
+@soft_gain.register_fake
+def _shapes(
+    cost: Tensor, gap: Tensor, lengths_a: Tensor, lengths_b: Tensor, gamma: float, align: bool
+) -> tuple[Tensor, Tensor]:
+    return gap.new_empty(gap.shape), cost.new_empty(cost.shape if align else (0,))
+
+
+def _remember(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(output[1])
+
+
+def _backward(ctx: Any, gain_grad: Tensor | None, alignment_grad: Tensor | None) -> tuple:
+    (alignment,) = ctx.saved_tensors
+    if alignment_grad is not None:
+        raise NotImplementedError("the soft edit distance has no second derivative")
+    if gain_grad is None:
+        return (None,) * 6
+    cost_grad = alignment * -gain_grad.to(alignment.dtype)[:, None, None] if ctx.needs_input_grad[0] else None
+    gap_grad = gain_grad * alignment.sum((1, 2)) if ctx.needs_input_grad[1] else None
+    return cost_grad, gap_grad, None, None, None, None
+
+
+soft_gain.register_autograd(_backward, setup_context=_remember)

@@ -1,0 +1,51 @@
+"""The soft recurrence in plain torch operations, an anti-diagonal at a time, for any device and any ratio.
+
+With w = gap - cost, the gain is G[i,j] = softmax(G[i-1,j], G[i,j-1], G[i-1,j-1] + w[i,j]), and 0 on both
+borders. Each of the three moves takes a share of the paths into its cell. Sending one unit back from the
+last cell, split by those shares, gives the expected alignment: what passes along each diagonal move.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def soft_gain(
+    cost: Tensor, gap: Tensor, lengths_a: Tensor, lengths_b: Tensor, gamma: float, align: bool
+) -> tuple[Tensor, Tensor]:
+    batch, n, m = cost.shape
+    rows = torch.arange(n, device=cost.device)
+    spans = [(d, rows[max(0, d - m + 1) : d + 1]) for d in range(n + m - 1)]
+    # G is held as the differences G[i,j] - G[i-1,j] and G[i,j] - G[i,j-1]. They never outgrow one gain,
+    # so they keep their precision on a device that has only float32.
+    down, across = gap.new_zeros(batch, n), gap.new_zeros(batch, m)
+    alignment = cost.new_zeros((batch, n, m) if align else (0,))
+    up_shares = torch.zeros_like(alignment)
+
+    for diagonal, i in spans:
+        j = diagonal - i
+        # Paths cross the padding by one route only, which adds nothing to the gain.
+        below, beside = i >= lengths_a[:, None], j >= lengths_b[:, None]
+        moves = torch.stack([across[:, j], down[:, i], gap[:, None] - cost[:, i, j]])
+        moves.masked_fill_(torch.stack([beside & ~below, below, below | beside]), -math.inf)
+        best = moves.amax(0)
+        weights = ((moves - best) / gamma).exp()
+        total = weights.sum(0)
+        rest = gamma * total.log()
+        down[:, i], across[:, j] = best - across[:, j] + rest, best - down[:, i] + rest
+        if align:
+            up_shares[:, i, j], _, alignment[:, i, j] = (weights / total).to(cost.dtype)
+
+    if align:
+        upward, leftward = cost.new_zeros(batch, m), cost.new_zeros(batch, n)
+        upward[:, -1:] = 1
+        for diagonal, i in reversed(spans):
+            j = diagonal - i
+            inner = (i < n - 1) & (j < m - 1)
+            slanting = alignment[:, (i + 1) % n, (j + 1) % m].where(inner, 0)
+            flow = upward[:, j] + leftward[:, i] + slanting
+            up, match = up_shares[:, i, j], alignment[:, i, j]
+            upward[:, j], leftward[:, i] = flow * up, flow * (1 - up - match).clamp(min=0)
+            alignment[:, i, j] = flow * match
+    return down.sum(1), alignment
