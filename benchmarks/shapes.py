@@ -49,12 +49,19 @@ def look_alike(name: str, count: int, mean_length: float | None = None, seed: in
     """`count` sequences like the named file. `mean_length` stretches all lengths by one factor."""
     shape = SHAPES[name]
     if mean_length is not None:
-        length = shape["length"]
-        factor = mean_length / make_sequences(20_000, length=length, set_size=0, seed=0).lengths.mean()
+        shape = shape | {"length": stretched(shape["length"], mean_length)}
+    return make_sequences(count, **shape, seed=seed)
+
+
+def stretched(length: Normal | LogNormal, mean: float) -> Normal | LogNormal:
+    def by(factor: float) -> Normal | LogNormal:
         bounds = {
             key: max(1, round(value * factor)) for key in ("low", "high") if (value := getattr(length, key))
         }
-        shape = shape | {
-            "length": replace(length, mean=length.mean * factor, sd=length.sd * factor, **bounds)
-        }
-    return make_sequences(count, **shape, seed=seed)
+        return replace(length, mean=length.mean * factor, sd=length.sd * factor, **bounds)
+
+    # Bounds are whole numbers and cut the distribution, so the mean is not quite in step with the factor.
+    factor = 1.0
+    for _ in range(3):
+        factor *= mean / make_sequences(2000, length=by(factor), set_size=0, seed=0).lengths.mean()
+    return by(factor)

@@ -25,7 +25,9 @@ class Distribution(ABC):
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name in ("low", "high"):
-                if value is not None and not (isinstance(value, Real) and value % 1 == 0 and value >= 0):
+                if value is not None and not (
+                    isinstance(value, Real) and float(value) >= 0 and value % 1 == 0
+                ):
                     raise ValueError(f"{self}: {name} must be a whole number, 0 or more")
             elif not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                 raise ValueError(f"{self}: {name} must be a finite number, 0 or more")
@@ -90,7 +92,7 @@ class Zipf(Distribution):
 
 
 DistributionLike: TypeAlias = Distribution | int | str
-BY_NAME = {kind.__name__.lower(): kind for kind in (Normal, LogNormal, Uniform, Zipf)}
+BY_NAME: dict[str, type] = {kind.__name__.lower(): kind for kind in (Normal, LogNormal, Uniform, Zipf)}
 
 
 def as_distribution(given: DistributionLike, name: str) -> Distribution:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq import ragged
-from gpuseq.datasets.distributions import DistributionLike, Normal, Sampler
-from gpuseq.datasets.sets import blocks, independent_sets, repeat_unions
+from gpuseq.datasets.distributions import DistributionLike, Normal, Sampler, Uniform, Zipf, as_distribution
+from gpuseq.datasets.sets import blocks, independent_sets, repeat_unions, shifted_sets
 from gpuseq.limits import MAX_LENGTH, MAX_SET_SIZE, require_memory
 from gpuseq.sequences import Sequences
 
-MAX_ITEMS = 100_000_000
+MAX_ITEMS = MAX_SET_SIZE
 MAX_SEQUENCES = 1_000_000_000
 AUTHORS_SHAPE = Normal(20, 4)
 REMEDY = "ask for fewer sequences, shorter ones or smaller sets"
@@ -44,7 +44,7 @@ def make_sequences(
         item: The distribution of items; by default `Normal(n_items / 2, n_items / 10)`.
         n_items: Items are the numbers 0 to `n_items - 1`.
         drift: How far the items move from a sequence's first set to its last, centred on its middle.
-            Items that pass one bound come back at the other.
+            Items that pass one end of the vocabulary come back at the other.
         repeat: The probability that a place in a set goes to an item from an earlier set. Above 0,
             this is Benson, Kumar and Tomkins's Correlated Repeated Unions model.
         correlation: The probability of taking each item of an earlier set, once that set is picked.
@@ -72,7 +72,7 @@ def make_sequences(
     codes = np.empty(set_offsets[-1], np.int32)
     for one, first in zip(classes, ragged.offsets_of(counts), strict=False):
         one.fill(rng, sequence_offsets[first : first + one.count + 1], set_offsets, codes)
-    items = tuple(range(max(one.item.high for one in classes) + 1))
+    items = tuple(range(max(one.n_items for one in classes)))
     labels = np.repeat(np.arange(len(classes)), counts)
     return Sequences(sequence_offsets, set_offsets, codes, items, np.arange(len(labels)), labels)
 
@@ -104,6 +104,7 @@ class _Class:
     length: Sampler
     set_size: Sampler
     item: Sampler
+    n_items: int
     drift: float
     unions: dict[str, float]
 
@@ -121,12 +122,16 @@ class _Class:
         n_items = int(_number(n_items, "n_items", 1, MAX_ITEMS, Integral))
         item = Normal(n_items / 2, n_items / 10) if item is None else item
         items = Sampler.of(item, "item", 0, n_items - 1, f"n_items is {n_items:,}")
-        largest = min(items.high - items.low + 1, MAX_SET_SIZE)
+        largest = items.high - items.low + 1
+        length = as_distribution(length, "length")
+        if isinstance(length, Uniform | Zipf) and length.high is None:
+            raise ValueError(f"length {length} needs an upper bound, high")
         return cls(
             int(_number(n_per_class, "n_per_class", 0, MAX_SEQUENCES, Integral)),
             Sampler.of(length, "length", 1, MAX_LENGTH, "the longest sequence allowed"),
             Sampler.of(set_size, "set_size", 1, largest, "a set holds each possible item once at most"),
             items,
+            n_items,
             _number(drift, "drift", -MAX_ITEMS, MAX_ITEMS),
             {name: _number(value, name, 0, 1) for name, value in unions.items()},
         )
@@ -143,8 +148,9 @@ class _Class:
         )
         shifts = np.rint(self.drift * from_middle).astype(np.int64)
         for block in blocks(sizes):
-            codes[offsets[block.start] : offsets[block.stop]] = independent_sets(
-                rng, sizes[block], self.item, shifts[block]
-            )
+            items = independent_sets(rng, sizes[block], self.item)
+            if self.drift:
+                items = shifted_sets(sizes[block], items, shifts[block], self.n_items)
+            codes[offsets[block.start] : offsets[block.stop]] = items
         if self.unions["repeat"]:
             repeat_unions(rng, sequence_offsets, set_offsets, codes, **self.unions)

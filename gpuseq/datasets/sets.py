@@ -25,24 +25,24 @@ def blocks(sizes: NDArray) -> Iterator[slice]:
     return (slice(*run) for run in pairwise(sorted({0, *stops.tolist(), len(sizes)})))
 
 
-def independent_sets(rng: np.random.Generator, sizes: NDArray, item: Sampler, shifts: NDArray) -> NDArray:
-    """The items of sets of exactly these sizes, rising within each set. Set `s` is moved by `shifts[s]`."""
-    span, drifts = item.high - item.low + 1, shifts.any()
-
-    def draw(sets: NDArray) -> NDArray:
-        values = item.sample(rng, len(sets)) - item.low
-        return sets << 32 | ((values + shifts[sets]) % span if drifts else values)
-
+def independent_sets(rng: np.random.Generator, sizes: NDArray, item: Sampler) -> NDArray:
+    """The items of sets of exactly these sizes, rising within each set."""
     offsets = ragged.offsets_of(sizes)
-    keys = np.sort(draw(ragged.owners(offsets)))
+    keys = np.sort(ragged.owners(offsets) << 32 | item.sample(rng, offsets[-1]))
     for _ in range(REDRAWS):
         doubles = np.flatnonzero(keys[1:] == keys[:-1])
-        keys[doubles] = draw(keys[doubles] >> 32)
+        keys[doubles] = keys[doubles] >> 32 << 32 | item.sample(rng, len(doubles))
         keys.sort()
     # A crowded set could redraw for ever, so its last doubles move to the nearest free items.
     places = ragged.positions(offsets)
     spread = np.maximum.accumulate(keys - places) & LOW_31
-    return np.minimum(spread, np.repeat(span - sizes, sizes)) + places + item.low
+    return np.minimum(spread, np.repeat(item.high + 1 - sizes, sizes)) + places
+
+
+def shifted_sets(sizes: NDArray, items: NDArray, shifts: NDArray, n_items: int) -> NDArray:
+    """Each set's items moved by its shift, round the ends of the vocabulary, and rising again."""
+    moved = (items + np.repeat(shifts, sizes)) % n_items
+    return ragged.sorted_unique_rows(ragged.offsets_of(sizes), moved)[1]
 
 
 def repeat_unions(
