@@ -1,5 +1,6 @@
 """Piernik and Morzy's generator of labelled sequences of sets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpuseq import ragged
 from gpuseq.datasets.distributions import DistributionLike, Normal, Sampler, Uniform, Zipf, as_distribution
-from gpuseq.datasets.sets import blocks, independent_sets, repeat_unions, shifted_sets
+from gpuseq.datasets.sets import NO_KEYS, RepeatedUnions, blocks, completed_sets
 from gpuseq.limits import MAX_LENGTH, MAX_SET_SIZE, require_memory
 from gpuseq.sequences import Sequences
 
@@ -106,7 +107,7 @@ class _Class:
     item: Sampler
     n_items: int
     drift: float
-    unions: dict[str, float]
+    unions: RepeatedUnions
 
     @classmethod
     def of(
@@ -133,24 +134,40 @@ class _Class:
             items,
             n_items,
             _number(drift, "drift", -MAX_ITEMS, MAX_ITEMS),
-            {name: _number(value, name, 0, 1) for name, value in unions.items()},
+            RepeatedUnions(**{name: _number(value, name, 0, 1) for name, value in unions.items()}),
         )
 
     def fill(
         self, rng: np.random.Generator, sequence_offsets: NDArray, set_offsets: NDArray, codes: NDArray
     ) -> None:
         """Write the items of this class's sequences into `codes`."""
-        offsets = set_offsets[sequence_offsets[0] : sequence_offsets[-1] + 1]
-        sizes, lengths = np.diff(offsets), np.diff(sequence_offsets)
+        first, lengths = sequence_offsets[0], np.diff(sequence_offsets)
         steps = np.repeat(lengths - 1, lengths)
-        from_middle = (ragged.positions(sequence_offsets - sequence_offsets[0]) - steps / 2) / np.maximum(
-            steps, 1
+        from_middle = ragged.positions(sequence_offsets - first) - steps / 2
+        shifts = np.rint(self.drift * from_middle / np.maximum(steps, 1)).astype(np.int64)
+
+        def write(sets: NDArray, position: int) -> None:
+            def draw(rows: NDArray) -> NDArray:
+                items = self.item.sample(rng, len(rows))
+                return (items + shifts[sets - first][rows]) % self.n_items if self.drift else items
+
+            offsets, members = ragged.select(set_offsets, sets)
+            repeats = self.unions.repeats(rng, sets, position, set_offsets, codes) if position else NO_KEYS
+            stop = self.n_items if self.drift else self.item.high + 1
+            codes[members] = completed_sets(repeats, np.diff(offsets), draw, stop)
+
+        # Sets that repeat must wait for those before them. Otherwise every set is drawn as a first one is.
+        waves = (
+            _by_position(sequence_offsets) if self.unions.repeat else [np.arange(first, sequence_offsets[-1])]
         )
-        shifts = np.rint(self.drift * from_middle).astype(np.int64)
-        for block in blocks(sizes):
-            items = independent_sets(rng, sizes[block], self.item)
-            if self.drift:
-                items = shifted_sets(sizes[block], items, shifts[block], self.n_items)
-            codes[offsets[block.start] : offsets[block.stop]] = items
-        if self.unions["repeat"]:
-            repeat_unions(rng, sequence_offsets, set_offsets, codes, **self.unions)
+        for position, sets in enumerate(waves):
+            for block in blocks(set_offsets[sets + 1] - set_offsets[sets]):
+                write(sets[block], position)
+
+
+def _by_position(sequence_offsets: NDArray) -> Iterator[NDArray]:
+    """All first sets, then all second sets, and so on."""
+    sets, stops = sequence_offsets[:-1], sequence_offsets[1:]
+    while (alive := sets < stops).any():
+        yield sets[alive]
+        sets, stops = sets[alive] + 1, stops[alive]

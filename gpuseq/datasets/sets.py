@@ -1,21 +1,22 @@
-"""Fill many sets at once: with independent items, then with repeats from earlier sets.
+"""Draw the items of many sets at once: repeats from earlier sets first, then fresh items.
 
-Both sort 64-bit keys that hold a set's number above an item, which orders every set in one call.
+A key holds a set's row in its block above an item, `row << 32 | item`, so one sort orders every set.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq import ragged
-from gpuseq.datasets.distributions import Sampler
 
 BLOCK = 1 << 15
 REDRAWS = 5
 UNIONS = 16
 LOW_16, LOW_31 = (1 << 16) - 1, (1 << 31) - 1
+NO_KEYS = np.empty(0, np.int64)
 
 
 def blocks(sizes: NDArray) -> Iterator[slice]:
@@ -25,85 +26,76 @@ def blocks(sizes: NDArray) -> Iterator[slice]:
     return (slice(*run) for run in pairwise(sorted({0, *stops.tolist(), len(sizes)})))
 
 
-def independent_sets(rng: np.random.Generator, sizes: NDArray, item: Sampler) -> NDArray:
-    """The items of sets of exactly these sizes, rising within each set."""
-    offsets = ragged.offsets_of(sizes)
-    keys = np.sort(ragged.owners(offsets) << 32 | item.sample(rng, offsets[-1]))
+def completed_sets(given: NDArray, sizes: NDArray, draw: Callable[[NDArray], NDArray], stop: int) -> NDArray:
+    """The items, below `stop` and rising within each set, of sets of exactly these sizes.
+
+    The sets hold the keys `given`, and `draw(rows)` gives a fresh item for each of the rows.
+    """
+    rows = np.repeat(np.arange(len(sizes)), sizes - np.bincount(given >> 32, minlength=len(sizes)))
+    keys = np.concatenate([given, rows << 32 | draw(rows)])
+    keys.sort()
     for _ in range(REDRAWS):
         doubles = np.flatnonzero(keys[1:] == keys[:-1])
-        keys[doubles] = keys[doubles] >> 32 << 32 | item.sample(rng, len(doubles))
-        keys.sort()
+        if not len(doubles):
+            return keys & LOW_31
+        rows = keys[doubles] >> 32
+        keys[doubles] = rows << 32 | draw(rows)
+        # A merge sort is the quicker one on keys that are nearly in order.
+        keys.sort(kind="stable" if 100 * len(doubles) < len(keys) else None)
     # A crowded set could redraw for ever, so its last doubles move to the nearest free items.
-    places = ragged.positions(offsets)
+    places = ragged.positions(ragged.offsets_of(sizes))
     spread = np.maximum.accumulate(keys - places) & LOW_31
-    return np.minimum(spread, np.repeat(item.high + 1 - sizes, sizes)) + places
+    return np.minimum(spread, np.repeat(stop - sizes, sizes)) + places
 
 
-def shifted_sets(sizes: NDArray, items: NDArray, shifts: NDArray, n_items: int) -> NDArray:
-    """Each set's items moved by its shift, round the ends of the vocabulary, and rising again."""
-    moved = (items + np.repeat(shifts, sizes)) % n_items
-    return ragged.sorted_unique_rows(ragged.offsets_of(sizes), moved)[1]
+@dataclass(frozen=True)
+class RepeatedUnions:
+    """Benson, Kumar and Tomkins's Correlated Repeated Unions model."""
 
+    repeat: float
+    correlation: float
+    decay: float
 
-def repeat_unions(
-    rng: np.random.Generator,
-    sequence_offsets: NDArray,
-    set_offsets: NDArray,
-    codes: NDArray,
-    *,
-    repeat: float,
-    correlation: float,
-    decay: float,
-) -> None:
-    """Turn independent sets into Correlated Repeated Unions, in place, a position at a time."""
-
-    def members(sets: NDArray) -> tuple[NDArray, NDArray]:
-        offsets, places = ragged.select(set_offsets, sets)
-        return ragged.owners(offsets), np.asarray(places)
-
-    def rewrite(sets: NDArray, position: int) -> None:
-        sizes = set_offsets[sets + 1] - set_offsets[sets]
-        wanted = rng.binomial(sizes, repeat)
-        chosen, short = np.empty(0, np.int64), np.flatnonzero(wanted)
-        # The past may hold too few distinct items, so the unions are counted; fresh items fill the rest.
+    def repeats(
+        self, rng: np.random.Generator, sets: NDArray, position: int, set_offsets: NDArray, codes: NDArray
+    ) -> NDArray:
+        """The keys that `sets`, each at `position` in its sequence, take from the sets before them."""
+        wanted = rng.binomial(set_offsets[sets + 1] - set_offsets[sets], self.repeat)
+        settled, chosen, short = [], NO_KEYS, np.flatnonzero(wanted)
+        # The past may hold too few distinct items, so the unions are counted.
         for _ in range(UNIONS):
             if not len(short):
                 break
-            rows, places = members(sets[short] - _lags(rng, len(short), position, decay))
-            taken = rng.random(len(rows)) < correlation
-            chosen = _top_up(rng, chosen, short[rows[taken]], codes[places[taken]], wanted)
-            short = np.flatnonzero(np.bincount(chosen >> 47, minlength=len(sets)) < wanted)
-        rows, places = members(sets)
-        codes[places] = np.sort(_top_up(rng, chosen, rows, codes[places], sizes)) >> 16 & LOW_31
+            offsets, members = ragged.select(set_offsets, sets[short] - self._lags(rng, len(short), position))
+            offered = np.repeat(short << 32, np.diff(offsets)) | codes[members]
+            taken = offered.compress(rng.random(len(offered), np.float32) < self.correlation)
+            chosen, counts = _top_up(rng, chosen, taken, wanted)
+            full = np.repeat(counts == wanted, counts)
+            settled.append(chosen[full])
+            chosen, short = chosen[~full], short[counts[short] < wanted[short]]
+        return np.concatenate([*settled, chosen])
 
-    starts, stops = sequence_offsets[:-1], sequence_offsets[1:]
-    for position in range(1, (stops - starts).max(initial=0)):
-        alive = starts + position < stops
-        starts, stops = starts[alive], stops[alive]
-        sets = starts + position
-        for block in blocks(set_offsets[sets + 1] - set_offsets[sets]):
-            rewrite(sets[block], position)
-
-
-def _lags(rng: np.random.Generator, count: int, most: int, decay: float) -> NDArray:
-    """How far back to look: k, from 1 to `most`, has the weight `decay ** (k - 1)`."""
-    if decay == 1:
-        return rng.integers(most, size=count) + 1
-    return (rng.geometric(1 - decay, count) - 1) % most + 1
+    def _lags(self, rng: np.random.Generator, count: int, most: int) -> NDArray:
+        """How far back to look: k, from 1 to `most`, has the weight `decay ** (k - 1)`."""
+        if self.decay == 1:
+            return rng.integers(most, size=count) + 1
+        return (rng.geometric(1 - self.decay, count) - 1) % most + 1
 
 
 def _top_up(
-    rng: np.random.Generator, chosen: NDArray, rows: NDArray, items: NDArray, quotas: NDArray
-) -> NDArray:
-    """Add offered items to each row, in random order and without doubles, until it has its quota.
+    rng: np.random.Generator, chosen: NDArray, offered: NDArray, quotas: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Add offered keys to the chosen, in random order and without doubles, up to each row's quota.
 
-    A key is row, item and turn, in 16, 31 and 16 bits. What is chosen already has turn 0.
+    Returns the keys, row after row, and their number in each row.
     """
-    offered = rows << 47 | items.astype(np.int64) << 16 | rng.integers(1, LOW_16, len(rows))
-    keys = np.sort(np.concatenate([chosen, offered]))
-    keys = keys[np.diff(keys >> 16, prepend=-1) != 0]
-    rows = keys >> 47
-    by_turn = np.sort(rows << 47 | (keys & LOW_16) << 31 | keys >> 16 & LOW_31)
-    stops = ragged.offsets_of(np.bincount(rows, minlength=len(quotas)))[:-1] + quotas
-    kept = by_turn[np.arange(len(rows)) < stops[rows]]
-    return kept >> 47 << 47 | (kept & LOW_31) << 16
+    # Each key gains 16 bits for its turn. The chosen have turn 0, so they stay.
+    keys = np.concatenate([chosen << 16, offered << 16 | rng.integers(1, LOW_16, len(offered), np.uint16)])
+    if len(chosen):
+        keys.sort()
+        keys = np.delete(keys, np.flatnonzero(keys[1:] ^ keys[:-1] <= LOW_16) + 1)
+    rows = keys >> 48
+    by_turn = np.sort(rows << 48 | (keys & LOW_16) << 32 | keys >> 16 & LOW_31)
+    counts = np.bincount(rows, minlength=len(quotas))
+    kept = by_turn[np.arange(len(rows)) < (ragged.offsets_of(counts)[:-1] + quotas)[rows]]
+    return kept >> 48 << 32 | kept & LOW_31, np.minimum(counts, quotas)
