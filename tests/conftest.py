@@ -16,3 +16,9 @@ def data():
     if not os.environ.get("GPUSEQ_DATA"):
         pytest.skip("set GPUSEQ_DATA to the folder of real data files")
     return Path(os.environ["GPUSEQ_DATA"])
+
+
+@pytest.fixture(params=["numpy", "cpu"])
+def backend(request):
+    """Each value of `backend=` in turn. A test that takes this runs through every back end."""
+    return request.param

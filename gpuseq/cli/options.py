@@ -52,7 +52,7 @@ class MeasureOptions:
     ] = None
     universe: Annotated[int | None, option("Measure", "The number of possible items, for lift.")] = None
 
-    def measure(self, sequences: "Sequences") -> "Measure":
+    def measure(self, sequences: "Sequences", *others: "Sequences") -> "Measure":
         """The measure; idf weights are counted on `sequences`."""
         from gpuseq import Measure
         from gpuseq.weights import idf, read_weights
@@ -61,7 +61,7 @@ class MeasureOptions:
         if self.item_weights == "idf":
             weights = idf(sequences)
         elif self.item_weights is not None:
-            weights = read_weights(Path(self.item_weights), sequences)
+            weights = read_weights(Path(self.item_weights), sequences, *others)
         return Measure(self.kind, self.cost, self.insert, self.delete, self.normalize, weights, self.universe)
 
 

@@ -1,0 +1,78 @@
+"""Three back ends that give the same bits, and the choice between them."""
+
+import os
+import sys
+import warnings
+from numbers import Integral
+from typing import Any
+
+from gpuseq.backends.numpy import NumpyBackend
+from gpuseq.backends.protocol import Backend, BackendUnavailableError
+from gpuseq.measure import require_known
+
+NAMES = ("auto", "cuda", "cpu", "numpy")
+
+# Amounts of work, in cells.
+_TINY = 1_000
+_NUMPY_ALLOWANCE = 3_000_000
+_NUMPY_CALL = 10_000
+_WORTH_A_GPU = 200_000_000
+
+_spent_on_numpy = 0.0
+_warned_of_gpu = False
+
+
+def choose(name: str, workers: int | None, work: float, out: Any = None) -> list[Backend]:
+    """The workers for a job of about `work` cells; the engine gives each a thread.
+
+    `out` is the job's target where that is a device array: only its own GPU can fill it.
+    """
+    require_known("backend", name, NAMES)
+    threads = thread_count(workers)
+    if out is not None and name not in ("auto", "cuda"):
+        raise ValueError(f'out is a GPU array, which backend="{name}" cannot fill: pass a NumPy array')
+    if name == "cuda" or out is not None:
+        from gpuseq.backends import cuda
+
+        return cuda.workers(out)
+    if name == "auto" and work >= _WORTH_A_GPU and (gpus := _working_gpus()):
+        return gpus
+    if name == "numpy" or (name == "auto" and _sooner_on_numpy(work)):
+        return [NumpyBackend()] * threads
+    from gpuseq.backends.cpu.backend import CpuBackend
+
+    return [CpuBackend()] * threads
+
+
+def thread_count(workers: int | None) -> int:
+    if workers is None or workers == -1:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not isinstance(workers, Integral):
+        raise TypeError(f"workers must be a whole number, or None for all cores; got {workers!r}")
+    if workers < 1:
+        raise ValueError(f"workers must be at least 1, or None for all cores; got {workers}")
+    return int(workers)
+
+
+def _sooner_on_numpy(work: float) -> bool:
+    """Small jobs spare a process the wait for compiled code, until they add up to about that wait."""
+    global _spent_on_numpy
+    if work <= _TINY:
+        return True
+    if "gpuseq.backends.cpu.backend" in sys.modules:
+        return False
+    _spent_on_numpy += work + _NUMPY_CALL
+    return _spent_on_numpy <= _NUMPY_ALLOWANCE
+
+
+def _working_gpus() -> list[Backend]:
+    global _warned_of_gpu
+    from gpuseq.backends import cuda
+
+    try:
+        return cuda.workers()
+    except BackendUnavailableError as error:
+        if cuda.is_installed() and not _warned_of_gpu:
+            _warned_of_gpu = True
+            warnings.warn(f"gpuseq is using the CPU: {error}", RuntimeWarning, stacklevel=2)
+        return []

@@ -1,0 +1,48 @@
+"""Large things derived from a block, kept while the block lives and a shared budget allows."""
+
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from gpuseq.blocks import Block
+
+Value = TypeVar("Value")
+
+
+class BlockCache:
+    """Least recently used first out. A value says its size by `nbytes`."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._entries: OrderedDict[tuple[int, Hashable], tuple[Any, weakref.ref]] = OrderedDict()
+        self._bytes = 0
+        # Reentrant, because the garbage collector may report a dead block while the lock is held.
+        self._lock = threading.RLock()
+
+    def get(self, block: Block, name: Hashable, build: Callable[[], Value]) -> Value:
+        key = (id(block), name)
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                return self._entries[key][0]
+        value: Any = build()
+        with self._lock:
+            self._drop(key)
+            self._entries[key] = value, weakref.ref(block, lambda _: self._drop(key))
+            self._bytes += value.nbytes
+            while self._bytes > self.budget and self._entries:
+                self._bytes -= self._entries.popitem(last=False)[1][0].nbytes
+        return value
+
+    def _drop(self, key: tuple[int, Hashable]) -> None:
+        with self._lock:
+            if entry := self._entries.pop(key, None):
+                self._bytes -= entry[0].nbytes

@@ -1,0 +1,5 @@
+from gpuseq.backends.numpy import NumpyBackend
+
+
+class CpuBackend(NumpyBackend):
+    name = "cpu"

@@ -1,0 +1,59 @@
+"""Run tasks on the chosen workers, with progress and prompt cancellation."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from gpuseq.backends.crew import Crew
+from gpuseq.backends.protocol import Backend
+from gpuseq.engine.progress import Progress, reporting
+
+Task = TypeVar("Task")
+
+_WORTH_THREADS = 20_000_000
+_POLL_SECONDS = 0.1
+
+
+def run(
+    perform: Callable[[Backend, Task, Crew], float],
+    tasks: Iterable[Task],
+    backends: list[Backend],
+    total: float,
+    progress: Progress,
+) -> None:
+    """Call `perform` on every task, in any order. It returns the work that it did, out of about `total` cells.
+
+    The calling thread only watches a long job, so it takes Ctrl-C at once. No thread outlives the call,
+    which also makes a later fork safe.
+    """
+    remaining, lock, done = iter(tasks), threading.Lock(), 0.0
+
+    def serve(backend: Backend, crew: Crew) -> None:
+        nonlocal done
+        finished = 0.0
+        with backend.active():
+            while True:
+                with lock:
+                    done += finished
+                    task = next(remaining, None)
+                if task is None:
+                    return
+                crew.check()
+                finished = perform(backend, task, crew)
+
+    with reporting(progress, total) as report:
+        if total < _WORTH_THREADS:
+            serve(backends[0], Crew())
+            return
+        with ThreadPoolExecutor(len(backends), "gpuseq") as pool:
+            crew = Crew(pool, len(backends))
+            try:
+                running = {pool.submit(serve, backend, crew) for backend in backends}
+                while running:
+                    ended, running = wait(running, _POLL_SECONDS, FIRST_EXCEPTION)
+                    for future in ended:
+                        future.result()
+                    report(done)
+            finally:
+                crew.stop[0] = 1
