@@ -16,17 +16,25 @@ _HOMES = {
     "Sequences": "sequences",
     "cdist": "pairwise",
     "distance": "pairwise",
+    "from_events": "io.frames",
+    "from_multihot": "io.multihot",
     "idf": "weights",
     "pack": "packing",
     "paired": "pairwise",
     "pdist": "pairwise",
     "read": "io.reading",
+    "to_events": "io.frames",
+    "write": "io.writing",
 }
 _SUBMODULES = ("datasets", "plot", "sklearn", "torch")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from gpuseq.io.frames import from_events as from_events
+    from gpuseq.io.frames import to_events as to_events
+    from gpuseq.io.multihot import from_multihot as from_multihot
     from gpuseq.io.reading import read as read
+    from gpuseq.io.writing import write as write
     from gpuseq.measure import Measure as Measure
     from gpuseq.packing import pack as pack
     from gpuseq.pairwise import cdist as cdist

@@ -7,6 +7,8 @@ import sys
 
 import typer
 
+from gpuseq.cli.convert import convert
+from gpuseq.cli.describe import describe
 from gpuseq.cli.options import with_option_groups
 
 app = typer.Typer(
@@ -16,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-COMMANDS: list = []
+COMMANDS: list = [describe, convert]
 for command in COMMANDS:
     app.command()(with_option_groups(command))
 

@@ -2,24 +2,49 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from gpuseq.cli.options import option
 
 if TYPE_CHECKING:
     from gpuseq import Sequences
+    from gpuseq.io.reading import Paths
+
+
+def _input(help: str, metavar: str) -> Any:
+    return option("Input", help, metavar=metavar, show_default=False)
 
 
 @dataclasses.dataclass
 class InputOptions:
-    format: Annotated[str | None, option("Input", "benson, spmf or json; by default, recognised.")] = None
-    label: Annotated[str | None, option("Input", "For SPMF, `first` or `none`.")] = None
-    raw_items: Annotated[bool, option("Input", "Keep item numbers, not their names.", "--raw-items")] = False
-    encoding: Annotated[str, option("Input", "The encoding of a text file.")] = "utf-8"
+    format: Annotated[
+        str | None, _input("benson, spmf, baskets, json, jsonl, csv, tsv, xlsx or parquet.", "NAME")
+    ] = None
+    sequence: Annotated[str | None, _input("A table's column of ids.", "COLUMN")] = None
+    time: Annotated[str | None, _input("A table's column of times.", "COLUMN")] = None
+    item: Annotated[list[str] | None, _input("A table's column of items; may be repeated.", "COLUMN")] = None
+    label: Annotated[
+        str | None, _input("A table's column of classes; for SPMF, first or none.", "COLUMN")
+    ] = None
+    period: Annotated[str | None, _input("Make one set of each day, week or month.", "NAME")] = None
+    date_format: Annotated[str | None, _input("Such as %d/%m/%Y; or unix, unix-ms or excel.", "PATTERN")] = (
+        None
+    )
+    missing: Annotated[str, _input("skip leaves out rows with no id, time or item.", "error|skip")] = "error"
+    encoding: Annotated[str, _input("The encoding of text files, if it is not UTF-8.", "NAME")] = "utf-8"
+    sheet: Annotated[str | None, _input("The sheet of a workbook.", "NAME")] = None
+    item_names: Annotated[Path | None, _input("A file with a line 'id name' for each item.", "FILE")] = None
+    raw_items: Annotated[bool, option("Input", "Keep items' numbers, not their names.", "--raw-items")] = (
+        False
+    )
 
-    def read(self, path: str | Path) -> "Sequences":
-        from gpuseq import read
+    def read(self, path: "Paths") -> "Sequences":
+        return self.read_with_notes(path)[0]
 
-        return read(
-            path, self.format, label=self.label, item_names=not self.raw_items, encoding=self.encoding
-        )
+    def read_with_notes(self, path: "Paths") -> "tuple[Sequences, dict[str, str]]":
+        from gpuseq.io.options import Options
+        from gpuseq.io.reading import read_with_notes
+
+        fields = dataclasses.asdict(self)
+        fields["item_names"] = not fields.pop("raw_items") and (self.item_names or True)
+        return read_with_notes(path, Options(**fields))

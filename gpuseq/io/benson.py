@@ -1,34 +1,39 @@
 """Benson's format: a line a sequence, `size1,...,sizeN;item1,...,itemM`."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
-from gpuseq.io.text import data_lines, excerpt, factorize, named, typed
+from gpuseq.io.columns import factorize
+from gpuseq.io.text import data_lines, excerpt, typed
 from gpuseq.sequences import Sequences
 
-_LINE = re.compile(r"((?:[0-9]{1,18},)*+[0-9]{1,18})?;((?:[^,;]++,)*+[^,;]++)?")
+_LINE = re.compile(r"((?:[0-9]{1,18},)*+[0-9]{1,18})?;((?:[^,;\s]++,)*+[^,;\s]++)?")
 
 
 def is_benson(line: str) -> bool:
-    return re.fullmatch(r"[0-9, ]*;[-0-9, ]*", line) is not None
+    return re.fullmatch(r"[0-9, ]*;[^;]*", line) is not None
 
 
-def parse_benson(text: str, names: Mapping[Hashable, str]) -> Sequences:
+def parse_benson(text: str) -> Sequences:
     lengths, sizes, tokens = [], [], []
     for number, line in data_lines(text):
-        if not (match := _LINE.fullmatch(re.sub(r"\s*([,;])\s*", r"\1", line) if " " in line else line)):
+        if not (match := _LINE.fullmatch(_unspaced(line) if " " in line else line)):
             raise ValueError(f"line {number}: expected size,...,size;item,...,item but got {excerpt(line)}")
         counts, members = (part.split(",") if part else [] for part in match.groups())
         line_sizes = list(map(int, counts))
         if sum(line_sizes) != len(members):
             raise ValueError(
-                f"line {number}: the set sizes add up to {sum(line_sizes):,}, but {len(members):,} items follow"
+                f"line {number}: its sizes promise {sum(line_sizes):,} items, but it has {len(members):,}"
             )
         lengths.append(len(line_sizes))
         sizes += line_sizes
         tokens += members
     codes, distinct = factorize(tokens)
-    return Sequences.from_codes(lengths, sizes, codes, named(list(map(typed, distinct)), names))
+    return Sequences.from_codes(lengths, sizes, codes, map(typed, distinct))
+
+
+def _unspaced(line: str) -> str:
+    return "".join(map(str.strip, re.split("([,;])", line)))
 
 
 def parse_item_names(text: str) -> dict[Hashable, str]:

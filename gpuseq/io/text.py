@@ -1,40 +1,54 @@
 """What the text formats share: decoding, lines of data, and tokens as items."""
 
+import codecs
 import gzip
 import re
 import zlib
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
-from itertools import count
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TextIO
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
-def read_text(path: Path, encoding: str) -> str:
-    """The text of a file, or of a `.gz` file, with every line ended by a line feed."""
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """Open a text file, or a `.gz` of one. Every kind of line end reads as a line feed."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    remedy = "name its encoding, as in encoding='cp1252' or encoding='utf-16' (--encoding)"
     try:
-        with opener(path, "rt", encoding=encoding) as file:
-            text = file.read()
+        codec = codecs.lookup(encoding).name
+        with opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec) as file:
+            # UTF-16 without a byte-order mark is valid UTF-8, with a zero after each letter.
+            if file.read(8).count("\0") > 1:
+                raise UnicodeError("it holds zero bytes")
+            file.seek(0)
+            yield file
     except UnicodeError as error:
-        raise ValueError(f"it is not {encoding} text ({error}): {remedy}") from None
-    except LookupError:
-        raise ValueError(f"encoding={encoding!r} is not a known text encoding") from None
+        raise ValueError(
+            f"it is not {encoding} text ({getattr(error, 'reason', error)}): "
+            "name its encoding with encoding= (--encoding), such as cp1252 or utf-16"
+        ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"it is not a whole gzip file: {error}") from None
-    if "\0" in text:
-        raise ValueError(f"it is not {encoding} text (it holds zero bytes): {remedy}")
-    return text.removeprefix("\ufeff")
 
 
-def data_lines(text: str) -> Iterator[tuple[int, str]]:
+def read_text(path: Path, encoding: str) -> str:
+    with open_text(path, encoding) as file:
+        return file.read()
+
+
+def first_data_line(path: Path, encoding: str) -> str:
+    with open_text(path, encoding) as file:
+        for _, line in data_lines(file):
+            return line
+    raise ValueError("it holds no data, so its format is unknown: pass format= (--format) if that is right")
+
+
+def data_lines(text: str | TextIO) -> Iterator[tuple[int, str]]:
     """Each line that is neither blank nor a comment, stripped, with its number."""
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.split("\n") if isinstance(text, str) else text, 1):
         if (line := line.strip()) and line[0] not in "#%@":
             yield number, line
 
@@ -50,16 +64,8 @@ def typed(token: str) -> int | str:
     return int(token) if _PLAIN_INTEGER.fullmatch(token) else token
 
 
-def factorize(values: list) -> tuple[NDArray[np.int32], list]:
-    """The distinct values, and each value's index among them."""
-    distinct: dict[Hashable, int] = defaultdict(count().__next__)
-    return np.fromiter(map(distinct.__getitem__, values), np.int32, len(values)), list(distinct)
-
-
-def named(items: list, names: Mapping[Hashable, str]) -> list:
-    """Items by their names. Those that share a name keep their number too, so that none are merged."""
-    owners: dict[str, list] = defaultdict(list)
-    for item, name in names.items():
-        owners[name].append(item)
-    unique = {item: name if len(owners[name]) == 1 else f"{name} ({item})" for item, name in names.items()}
-    return [unique.get(item, item) for item in items]
+def named(items: Sequence[Hashable], names: Mapping[Hashable, Hashable]) -> list:
+    """Items by their names. Those that would share a name keep their number too, so that none are merged."""
+    chosen = [names.get(item, item) for item in items]
+    uses = Counter(chosen)
+    return [name if uses[name] == 1 else f"{name} ({item})" for item, name in zip(items, chosen, strict=True)]

@@ -1,0 +1,33 @@
+"""`gpuseq describe`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.options import EngineOptions
+
+
+def describe(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, folders or glob patterns.")],
+    inputs: InputOptions,
+    engine: EngineOptions,
+) -> None:
+    """Show how a file is understood, what it holds, and what its matrix would cost."""
+    from gpuseq.io import summary
+    from gpuseq.io.reading import find_files
+
+    found = find_files(files)
+    X, notes = inputs.read_with_notes(found)
+    _show({"file": f"{found[0]}" + f" and {len(found) - 1:,} more" * (len(found) > 1)} | notes)
+    _show(summary.contents(X))
+    _show(summary.first_sequences(X))
+    _show(summary.matrix_cost(X, backend=engine.backend, workers=engine.workers), end="")
+
+
+def _show(facts: dict[str, str], end: str = "\n") -> None:
+    for topic, text in facts.items():
+        # The data's own control characters must not reach the terminal.
+        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in f"{topic:<14} {text}"))
+    print(end=end if facts else "", flush=True)
