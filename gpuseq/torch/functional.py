@@ -4,7 +4,9 @@ import math
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
+from gpuseq.torch import ops, plain
 from gpuseq.torch.checks import (
     Lengths,
     at_least_float32,
@@ -13,7 +15,6 @@ from gpuseq.torch.checks import (
     widest_float,
     within,
 )
-from gpuseq.torch.ops import soft_gain
 
 
 def soft_edit_distance(
@@ -73,6 +74,8 @@ def _solve(
     cost, insert, insertions = _gaps(cost, insert, "insert", lengths_b, axis=2)
     gap = delete + insert
     align |= torch.is_grad_enabled() and (cost.requires_grad or gap.requires_grad)
+    # A custom op drops the tangents of forward-mode differentiation without a word.
+    soft_gain = ops.soft_gain if forward_ad._current_level < 0 else plain.soft_gain
     gain, alignment = soft_gain(cost, gap, lengths_a, lengths_b, checked_gamma(gamma), align)
     return (deletions + insertions - gain).to(cost.dtype), alignment
 

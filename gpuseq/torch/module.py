@@ -1,17 +1,28 @@
 """The soft edit distance between sequences of sets, or of set embeddings, as a module."""
 
+from functools import partial
+
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from gpuseq.costs import ASYMMETRIC_COSTS, COSTS
+from gpuseq.measure import Measure, require_known
+from gpuseq.torch import tiling
 from gpuseq.torch.batches import Batch, DenseBatch, SetBatch
-from gpuseq.torch.checks import Lengths, at_least_float32, checked_gamma, checked_lengths, require, within
+from gpuseq.torch.checks import (
+    Lengths,
+    at_least_float32,
+    checked_gamma,
+    checked_lengths,
+    require,
+    widest_float,
+    within,
+)
 from gpuseq.torch.functional import soft_edit_distance
-from gpuseq.torch.set_costs import SET_COSTS, set_cost
+from gpuseq.torch.set_costs import set_cost
 
 EMBEDDING_COSTS = ("cosine", "euclidean")
-# Cells whose costs are made at once: few enough for a CPU's cache, and enough to fill a GPU.
-CPU_TILE, DEVICE_TILE = 1 << 20, 1 << 27
 
 
 class SoftEditDistance(nn.Module):
@@ -48,6 +59,7 @@ class SoftEditDistance(nn.Module):
         universe: int | None = None,
     ) -> None:
         super().__init__()
+        _check_measure(kind, cost, insert, delete, normalize, item_weights is not None, universe)
         self.kind, self.cost, self.normalize, self.universe = kind, cost, normalize, universe
         self.gamma, self.divergence, self.learn_weights = checked_gamma(gamma), divergence, learn_weights
         self.insert, self.delete = insert, delete
@@ -89,7 +101,7 @@ class SoftEditDistance(nn.Module):
     ) -> Tensor:
         """The distance from each sequence of `a` to each of `b` (by default, of `a`): (len(a), len(b))."""
         x, y = self._batches(a, b, lengths_a, lengths_b)
-        distance = self._all_pairs(x, y)
+        distance = tiling.all_pairs(self._costs, self._distance, x, y)
         if self.divergence:
             own_x = distance.diagonal() if b is None else self._paired(x, x)
             own_y = own_x if b is None else self._paired(y, y)
@@ -129,49 +141,67 @@ class SoftEditDistance(nn.Module):
         return DenseBatch(values, checked)
 
     def _paired(self, x: Batch, y: Batch) -> Tensor:
-        def tile(x: Batch, y: Batch) -> Tensor:
-            return self._distance(self._costs(x, y), x.lengths, y.lengths)
+        return tiling.paired(self._costs, self._distance, x, y)
 
-        if len(x.lengths) * x.longest * y.longest <= _tile_cells(x):
-            return tile(x, y)
-        groups = _similar(torch.maximum(x.lengths, y.lengths).square(), _tile_cells(x))
-        distances = torch.cat([tile(x.select(rows), y.select(rows)) for rows in groups])
-        return distances[torch.cat(groups).argsort()]
-
-    def _all_pairs(self, x: Batch, y: Batch) -> Tensor:
-        def tile(x: Batch, y: Batch) -> Tensor:
-            rows, columns = len(x.lengths), len(y.lengths)
-            cost = self._costs(x.joined(), y.joined()).reshape(rows, x.longest, columns, y.longest)
-            lengths = x.lengths.repeat_interleave(columns), y.lengths.repeat(rows)
-            return self._distance(cost.transpose(1, 2).flatten(0, 1), *lengths).view(rows, columns)
-
-        if len(x.lengths) * x.longest * len(y.lengths) * y.longest <= _tile_cells(x):
-            return tile(x, y)
-        groups_x, groups_y = (_similar(side.lengths, _tile_cells(x) ** 0.5) for side in (x, y))
-        parts_x, parts_y = [x.select(rows) for rows in groups_x], [y.select(rows) for rows in groups_y]
-        distances = torch.cat([torch.cat([tile(p, q) for q in parts_y], 1) for p in parts_x])
-        return distances[torch.cat(groups_x).argsort()][:, torch.cat(groups_y).argsort()]
-
-    def _costs(self, x: Batch, y: Batch) -> Tensor:
+    def _costs(self, x: Batch, y: Batch) -> list[Tensor]:
+        """The (batch, n, m) costs of replacing x by y and, where partial distance needs them, y by x."""
         types = [side.values.dtype for side in (x, y) if isinstance(side, DenseBatch)]
         dtype = torch.float64 if torch.float64 in (types or [self._precision.dtype]) else torch.float32
         with torch.autocast(x.lengths.device.type, enabled=False):
-            return set_cost(self.cost, x, y, self.item_weights, self.universe, dtype)
+            costs = [set_cost(self.cost, x, y, self.item_weights, self.universe, dtype)]
+            if self.kind == "partial" and self.cost in ASYMMETRIC_COSTS:
+                costs.append(set_cost(self.cost, y, x, self.item_weights, self.universe, dtype).mT)
+        return costs
 
-    def _distance(self, cost: Tensor, n: Tensor, m: Tensor) -> Tensor:
+    def _distance(self, costs: list[Tensor], n: Tensor, m: Tensor) -> Tensor:
+        solve = partial(soft_edit_distance, lengths_a=n, lengths_b=m, gamma=self.gamma)
         if self.kind == "edit":
-            return soft_edit_distance(cost, n, m, gamma=self.gamma, insert=self.insert, delete=self.delete)
-        distance = soft_edit_distance(cost, n, m, gamma=self.gamma, insert=0, delete=self.delete)
-        return distance - self.delete * (n - m).clamp(min=0)
+            return solve(costs[0], insert=self.insert, delete=self.delete)
+        if len(costs) == 2:
+            forth, back = costs
+            return solve(forth, insert=0, delete=self.delete).minimum(
+                solve(back, insert=self.delete, delete=0)
+            )
+        # Under a symmetric cost, the cheaper direction is the one that deletes from the shorter sequence.
+        a_is_shorter = (n <= m).to(widest_float(n.device))
+        return solve(costs[0], insert=self.delete * (1 - a_is_shorter), delete=self.delete * a_is_shorter)
 
     def _normalized(self, distance: Tensor, n: Tensor, m: Tensor) -> Tensor:
-        if self.normalize == "length":
-            divisor = torch.maximum(n, m) if self.kind == "edit" else torch.minimum(n, m)
-            return (distance / divisor.clamp(min=1)).where((n > 0) & (m > 0), (n != m).to(distance.dtype))
         if self.normalize == "metric":
             # The magnitude keeps the divisor positive where the soft distance is negative.
-            return 2 * distance / (self.delete * (n + m).clamp(min=1).to(distance.dtype) + distance.abs())
+            unmatched = self.delete * (n + m).clamp(min=1).to(distance.dtype)
+            return (2 * distance / (unmatched + distance.abs())).to(distance.dtype)
+        if self.normalize == "length" and self.kind == "edit":
+            return distance / torch.maximum(n, m).clamp(min=1)
+        if self.normalize == "length":
+            shorter = torch.minimum(n, m)
+            return (distance + ((shorter == 0) & (n != m))) / shorter.clamp(min=1)
         return distance
+
+
+def _check_measure(
+    kind: str,
+    cost: str,
+    insert: float | Tensor,
+    delete: float | Tensor,
+    normalize: str | None,
+    weighted: bool,
+    universe: int | None,
+) -> None:
+    """Beside a few rules of its own, the soft distance obeys those of the hard one."""
+    require_known("kind", kind, ("edit", "partial"))
+    require_known("cost", cost, (*COSTS, "euclidean"))
+    steps = [step.item() if isinstance(step, Tensor) else step for step in (insert, delete)]
+    if any(map(callable, steps)):
+        raise TypeError("insert and delete must be numbers or tensors")
+    Measure(kind, cost if cost in COSTS else "cosine", *steps, normalize, {} if weighted else None, universe)
+    if kind == "partial" and isinstance(insert, Tensor):
+        raise ValueError("partial distance takes no insert cost: insertion is free")
+    learning = any(isinstance(step, Tensor) and step.requires_grad for step in (insert, delete))
+    if normalize == "metric" and learning and insert is not delete:
+        raise ValueError(
+            'normalize="metric" needs equal insert and delete: to learn them, give both one tensor'
+        )
 
 
 def _stored_weights(weights: Tensor | ArrayLike | None, learn: bool) -> Tensor | None:
@@ -185,18 +215,3 @@ def _stored_weights(weights: Tensor | ArrayLike | None, learn: bool) -> Tensor |
     if learn:
         return nn.Parameter(values.detach().log())
     return weights if isinstance(weights, nn.Parameter) else nn.Buffer(values)
-
-
-def _tile_cells(batch: Batch) -> int:
-    return CPU_TILE if batch.lengths.device.type == "cpu" else DEVICE_TILE
-
-
-def _similar(sizes: Tensor, budget: float) -> list[Tensor]:
-    """Groups of positions with similar sizes. Padded to its largest, each is within the budget, or is one."""
-    ordered, order = sizes.sort(descending=True)
-    listed, groups, start = ordered.tolist(), [], 0
-    while start < len(listed):
-        count = max(1, int(budget // max(1, listed[start])))
-        groups.append(order[start : start + count])
-        start += count
-    return groups

@@ -33,18 +33,32 @@ def _shapes(
 
 def _remember(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(output[1])
+    ctx.save_for_backward(*inputs[:4], output[1])
+    ctx.gamma, ctx.align = inputs[4:]
 
 
 def _backward(ctx: Any, gain_grad: Tensor | None, alignment_grad: Tensor | None) -> tuple:
-    (alignment,) = ctx.saved_tensors
-    if alignment_grad is not None:
-        raise NotImplementedError("the soft edit distance has no second derivative")
-    if gain_grad is None:
+    cost, *rest, alignment = ctx.saved_tensors
+    terms = []
+    if gain_grad is not None:
+        # The alignment is an output, so a second derivative comes back here as its gradient.
+        known = alignment if ctx.align else soft_gain(cost, *rest, ctx.gamma, True)[1]
+        terms.append(known * -gain_grad.to(cost.dtype)[:, None, None])
+    if alignment_grad is not None and ctx.align:
+        terms.append(_curvature(alignment_grad, cost, *rest, ctx.gamma))
+    if not terms:
         return (None,) * 6
-    cost_grad = alignment * -gain_grad.to(alignment.dtype)[:, None, None] if ctx.needs_input_grad[0] else None
-    gap_grad = gain_grad * alignment.sum((1, 2)) if ctx.needs_input_grad[1] else None
+    cost_grad = sum(terms[1:], terms[0])
+    # The gain depends on gap - cost alone.
+    gap_grad = -cost_grad.sum((1, 2)).to(rest[0].dtype) if ctx.needs_input_grad[1] else None
     return cost_grad, gap_grad, None, None, None, None
+
+
+def _curvature(direction: Tensor, cost: Tensor, gap: Tensor, n: Tensor, m: Tensor, gamma: float) -> Tensor:
+    """The Hessian is symmetric, so its product with a direction is the alignment's change along it."""
+    return torch.func.jvp(
+        lambda cost: plain.soft_gain(cost, gap, n, m, gamma, True)[1], (cost,), (direction,)
+    )[1]
 
 
 soft_gain.register_autograd(_backward, setup_context=_remember)

@@ -6,10 +6,10 @@ The set costs are the hard ones, given relaxed counts: c is the weighted dot pro
 import torch
 from torch import Tensor
 
+from gpuseq.costs import FORMULAS, raw_lift
 from gpuseq.torch.batches import Batch, DenseBatch, SetBatch
 from gpuseq.torch.checks import widest_float
 
-SET_COSTS = ("jaccard", "dice", "cosine", "overlap", "containment", "lift")
 # With sizes as sums of squares, these put a soft set at 0 from itself. The others could then fall below 0,
 # so their sizes are plain sums.
 SQUARED_SIZES = ("jaccard", "dice", "cosine", "euclidean")
@@ -37,17 +37,15 @@ def set_cost(
         return squared.masked_fill(together, 1).sqrt().masked_fill(together, 0).to(dtype)
     # An empty set holds one reserved item: it is then at 0 from another such set, and at 1 from the rest.
     p_empty, q_empty = (p < LEAST_SIZE).to(dtype), (q < LEAST_SIZE).to(dtype)
-    return 1 - _similarity(name, torch.addcmul(c, p_empty, q_empty), p + p_empty, q + q_empty, universe)
+    c, p, q = torch.addcmul(c, p_empty, q_empty), p + p_empty, q + q_empty
+    return 1 - (FORMULAS[name](c, p, q, torch) if universe is None else _lift(c, p, q, universe))
 
 
-def _similarity(name, c, p, q, universe):
-    return {
-        "jaccard": lambda: c / (p + q - c),
-        "dice": lambda: 2 * c / (p + q),
-        "cosine": lambda: c / (p * q).sqrt(),
-        "overlap": lambda: c / torch.minimum(p, q),
-        "containment": lambda: c / p,
-    }[name]()
+def _lift(c: Tensor, p: Tensor, q: Tensor, universe: int) -> Tensor:
+    """`normalized_lift` for counts that need not be whole, with a finite gradient wherever it is cut off."""
+    surprise = (universe / c.clamp(min=1e-6)).log().clamp(min=1e-6)
+    information = raw_lift(c, p, q, universe).clamp(min=1).log() / surprise
+    return information.clamp(max=1).masked_fill(c + c == p + q, 1)
 
 
 def _sizes(name: str, side: Batch, weights: Tensor) -> Tensor:
