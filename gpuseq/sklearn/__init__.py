@@ -1,0 +1,9 @@
+"""scikit-learn estimators whose `X` is sequences of sets: `Sequences`, or anything that `pack` takes."""
+
+from gpuseq.extras import needs_extra
+
+with needs_extra("sklearn", "gpuseq.sklearn"):
+    from gpuseq.sklearn.kmedoids import KMedoids
+    from gpuseq.sklearn.transformers import BagOfItems, DistanceTransformer, NeighborsTransformer
+
+__all__ = ["BagOfItems", "DistanceTransformer", "KMedoids", "NeighborsTransformer"]

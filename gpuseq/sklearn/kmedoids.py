@@ -1,0 +1,126 @@
+"""k-medoids as an estimator."""
+
+import warnings
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_array, check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from gpuseq.clustering.medoids import closest, nearest_medoids, partition_matrix, partition_sequences
+from gpuseq.measure import MeasureLike, as_measure, require_symmetric
+from gpuseq.packing import pack
+from gpuseq.pairwise import cdist
+from gpuseq.sklearn.base import MeasuringTransformer
+
+
+class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransformer):
+    """Clusters around medoids: sequences chosen for the least total distance from all to the nearest one.
+
+    Args:
+        n_clusters: The number of medoids.
+        measure: "edit", "partial", "bag" or a symmetric `Measure`. With "precomputed", `X` is the matrix
+            of distances to the training sequences.
+        n_init: The number of runs, of which the best is kept.
+        sample_size: From more sequences than this, each run takes its medoids from a sample of this size.
+            By default there is no sampling up to 16,000 sequences, and samples of 4,000 beyond.
+        random_state: A seed, for the same result every time.
+        backend, workers, progress: As in `gpuseq.cdist`.
+
+    Attributes:
+        medoids_: The medoids, as `Sequences`; None with "precomputed".
+        medoid_indices_: Their positions in the training set, in rising order.
+        labels_: The cluster of each training sequence. A medoid is always in its own.
+        inertia_: The sum of the distances from the training sequences to their medoids.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        measure: MeasureLike = "edit",
+        n_init: int = 3,
+        sample_size: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
+        backend: str = "auto",
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.measure = measure
+        self.n_init = n_init
+        self.sample_size = sample_size
+        self.random_state = random_state
+        self.backend = backend
+        self.workers = workers
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        count = int(check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1))
+        check_scalar(self.n_init, "n_init", Integral, min_val=1)
+        if self.sample_size is not None:
+            check_scalar(self.sample_size, "sample_size", Integral, min_val=count)
+        rng = check_random_state(self.random_state)
+        if self._precomputed:
+            found = partition_matrix(_checked_distances(X), count, rng, self.n_init)
+            self.medoids_: Any = None
+        else:
+            require_symmetric(as_measure(self.measure), "KMedoids")
+            X = self._training_set(X, y)
+            found = partition_sequences(X, count, rng, self.n_init, self.sample_size, self._bulk())
+            self.medoids_ = X[found.medoids]
+        if (distinct := len(np.unique(found.labels))) < count:
+            message = f"only {distinct:,} of the {count:,} clusters are distinct: ask for fewer"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        found.labels[found.medoids] = np.arange(count)
+        self.medoid_indices_, self.labels_, self.inertia_ = found.medoids, found.labels, found.loss
+        self._n_features_out = count
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> NDArray:
+        X = X if self._precomputed else pack(X)
+        return self.fit(X, y).transform(X)
+
+    def transform(self, X: Any) -> NDArray:
+        """The distances to the medoids, of shape (sequences, n_clusters)."""
+        check_is_fitted(self)
+        if self._precomputed:
+            return _checked_distances(X, len(self.labels_))[:, self.medoid_indices_]
+        return cdist(X, self.medoids_, **self._bulk())
+
+    def predict(self, X: Any) -> NDArray[np.intp]:
+        """The nearest medoid of each sequence; of several, the first."""
+        return self._nearest(X)[0]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the sum of the distances to the nearest medoids, so that more is better."""
+        return -float(self._nearest(X)[1].sum(dtype=np.float64))
+
+    def _nearest(self, X: Any) -> tuple[NDArray[np.intp], NDArray]:
+        check_is_fitted(self)
+        if self._precomputed:
+            return closest(self.transform(X))
+        return nearest_medoids(pack(X), self.medoids_, self._bulk())
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.measure, str) and self.measure == "precomputed"
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.two_d_array = self._precomputed
+        return tags
+
+
+def _checked_distances(X: Any, columns: int | None = None) -> NDArray:
+    matrix = check_array(X, dtype=(np.float64, np.float32), order="C", ensure_all_finite=False)
+    shape = (len(matrix), columns or len(matrix))
+    if matrix.shape != shape:
+        raise ValueError(f"precomputed distances must have shape {shape}, not {matrix.shape}")
+    if not 0 <= matrix.min() <= matrix.max() < np.inf:
+        raise ValueError("precomputed distances must be finite and not negative")
+    return matrix
