@@ -12,8 +12,10 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `gpuseq --help` waits for no numerical library.
 _HOMES = {
+    "Alignment": "alignment",
     "Measure": "measure",
     "Sequences": "sequences",
+    "align": "alignment",
     "cdist": "pairwise",
     "distance": "pairwise",
     "from_events": "io.frames",
@@ -30,6 +32,8 @@ _SUBMODULES = ("datasets", "plot", "sklearn", "torch")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from gpuseq.alignment import Alignment as Alignment
+    from gpuseq.alignment import align as align
     from gpuseq.io.frames import from_events as from_events
     from gpuseq.io.frames import to_events as to_events
     from gpuseq.io.multihot import from_multihot as from_multihot

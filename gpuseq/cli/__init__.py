@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from gpuseq.cli.align import align
 from gpuseq.cli.convert import convert
 from gpuseq.cli.describe import describe
 from gpuseq.cli.options import with_option_groups
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-COMMANDS: list = [describe, convert]
+COMMANDS: list = [describe, convert, align]
 for command in COMMANDS:
     app.command()(with_option_groups(command))
 
