@@ -1,0 +1,9 @@
+"""Pictures of sequences and their distances. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from gpuseq.extras import needs_extra
+
+with needs_extra("plot", "gpuseq.plot"):
+    from gpuseq.plot.matrices import distances, heatmap, projection
+    from gpuseq.plot.profiles import lengths, recency
+
+__all__ = ["distances", "heatmap", "lengths", "projection", "recency"]

@@ -1,0 +1,75 @@
+"""What the plots share: axes, groups of sequences, their colours and their legend."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from numpy.typing import NDArray
+
+from gpuseq.labels import number_labels
+
+# The dark shades, then the light ones, without the greys.
+COLOURS = [
+    to_hex(matplotlib.colormaps["tab20"](n)) for n in (*range(0, 20, 2), *range(1, 20, 2)) if n // 2 != 7
+]
+GREY = "0.7"
+NOISE = -1
+
+
+class Group(NamedTuple):
+    name: str
+    colour: str
+    members: NDArray[np.bool_]
+
+
+def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
+    if ax is not None:
+        return ax
+    # A caller who brings axes, as a server or a report does, never starts pyplot and its windows.
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=size, layout="constrained")[1]
+
+
+def require_count(value: int, name: str) -> None:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a whole number, 1 or more; got {value!r}")
+
+
+def classes_of(labels: Iterable[Any] | None, count: int) -> tuple[list[Any], NDArray[np.intp]]:
+    if not count:
+        raise ValueError("there are no sequences to draw")
+    return ([None], np.zeros(count, np.intp)) if labels is None else number_labels(labels, count)
+
+
+def shorten(value: object, width: int = 24) -> str:
+    text = " ".join(str(value).split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def groups(names: list[Any], classes: NDArray) -> list[Group]:
+    """A colour for each of the largest classes. The others share grey; so does -1, DBSCAN's noise."""
+    sizes = np.bincount(classes, minlength=len(names))
+    present = [number for number in np.argsort(-sizes, kind="stable") if sizes[number]]
+    coloured = sorted([number for number in present if names[number] != NOISE][: len(COLOURS)])
+    found = [
+        Group(shorten(names[n]), colour, classes == n) for n, colour in zip(coloured, COLOURS, strict=False)
+    ]
+    if rest := sorted(set(present) - set(coloured)):
+        name = shorten(names[rest[0]]) if len(rest) == 1 else f"{len(rest):,} others"
+        found.append(Group(name, GREY, np.isin(classes, rest)))
+    return found
+
+
+def legend(ax: Axes, handles: list[Any], drawn: list[Group], **style: Any) -> None:
+    if len(drawn) < 2:
+        return
+    # A long legend would hide the data, but only a layout engine makes room for it beside the axes.
+    if len(drawn) > 4 and ax.figure.figure.get_layout_engine():
+        style |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    names, columns = [group.name for group in drawn], 1 + len(drawn) // 13
+    for text in ax.legend(handles, names, fontsize="small", ncols=columns, **style).get_texts():
+        text.set_parse_math(False)

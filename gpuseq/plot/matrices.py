@@ -1,0 +1,184 @@
+"""Pictures of the distances among many sequences.
+
+Each takes sequences or their distance matrix. A picture has room for a few thousand sequences, so each
+draws a sample, and reads or computes no distance outside it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.linalg import eigh
+from scipy.spatial.distance import squareform
+
+from gpuseq.measure import MeasureLike
+from gpuseq.packing import SequencesLike, pack
+from gpuseq.pairwise import cdist
+from gpuseq.plot.canvas import GREY, axes, classes_of, groups, legend, require_count, shorten
+
+MOST_TICKS = 25
+
+
+@dataclass
+class Sample:
+    """The distances among some of `total` sequences, class after class."""
+
+    matrix: NDArray[np.float64]
+    names: list[Any]
+    classes: NDArray[np.intp]
+    total: int
+
+    @property
+    def caption(self) -> str:
+        part = f"{len(self.matrix):,} of " if len(self.matrix) < self.total else ""
+        return f"{part}{self.total:,} sequence{'s' * (self.total > 1)}"
+
+
+def _sample(data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most: int, bulk: dict) -> Sample:
+    require_count(most, "max_sequences")
+    if hasattr(data, "tocsr"):
+        raise TypeError("a sparse graph lacks most distances: pass the sequences, or their full matrix")
+    is_matrix = isinstance(data, np.ndarray) and data.dtype.kind in "fiu" and data.ndim < 3
+    if not is_matrix:
+        data = pack(data)
+        labels = data.labels if labels is None else labels
+    elif data.ndim == 1 and data.dtype.kind == "f":
+        data = squareform(data, checks=False)
+    elif data.shape != (len(data), len(data)):
+        raise ValueError(f"a distance matrix must be square, not of shape {data.shape}")
+    total = len(data)
+    names, classes = classes_of(labels, total)
+
+    # Even steps through the classes keep their shares; the shuffle breaks any period within one.
+    by_class = np.lexsort((np.random.default_rng(0).random(total), classes))
+    rows = by_class[np.linspace(0, total - 1, min(most, total), dtype=int)]
+    rows = rows[np.lexsort((rows, classes[rows]))]
+    matrix = data[np.ix_(rows, rows)] if is_matrix else cdist(data[rows], measure=measure, **bulk)
+    if not np.isfinite(matrix).all():
+        raise ValueError("the distance matrix holds NaN or infinite values")
+    return Sample(np.asarray(matrix, np.float64), names, classes[rows], total)
+
+
+def heatmap(
+    data: SequencesLike | NDArray,
+    labels: Iterable[Any] | None = None,
+    *,
+    measure: MeasureLike = "edit",
+    max_sequences: int = 2000,
+    ax: Axes | None = None,
+    **bulk: Any,
+) -> Axes:
+    """The distance matrix, ordered by label, and within a label so that close sequences are adjacent.
+
+    Args:
+        data: Sequences, or their distances as a NumPy array from `cdist` or `pdist`.
+        labels: A class or cluster for each sequence; by default, the labels that `data` holds.
+        measure: The measure, where `data` is sequences.
+        max_sequences: From more than this, a sample is drawn that keeps the labels' shares.
+        ax: The axes to draw on.
+        bulk: `backend`, `workers` or `progress`, for `cdist`.
+    """
+    sample = _sample(data, labels, measure, max_sequences, bulk)
+    present, starts, sizes = np.unique(sample.classes, return_index=True, return_counts=True)
+    spans = [slice(start, start + size) for start, size in zip(starts, sizes, strict=True)]
+    order = np.concatenate([span.start + _tree_order(sample.matrix[span, span]) for span in spans])
+
+    # A few outliers, or the diagonal, would squeeze every other distance into one shade.
+    low, high = np.percentile(_pairs(sample.matrix), [1, 99]) if len(order) > 20 else (None, None)
+    low, high = (None, None) if low == high else (low, high)
+    ax = axes(ax)
+    image = ax.imshow(sample.matrix[np.ix_(order, order)], vmin=low, vmax=high, interpolation_stage="data")
+    ax.figure.colorbar(image, ax=ax, label="distance", extend="neither" if low is None else "both")
+
+    named = (sizes * MOST_TICKS >= len(order)) & (len(present) > 1)
+    ticks, names = (starts + (sizes - 1) / 2)[named], [shorten(sample.names[n]) for n in present[named]]
+    ax.set_xticks(ticks, names, parse_math=False, rotation=90 * any(len(name) > 3 for name in names))
+    ax.set_yticks(ticks, names, parse_math=False)
+    borders = np.union1d(starts[named], (starts + sizes)[named])
+    for border in borders[(borders > 0) & (borders < len(order))] - 0.5:
+        ax.axhline(border, color="white", linewidth=0.8)
+        ax.axvline(border, color="white", linewidth=0.8)
+    ax.set_xlabel(sample.caption)
+    return ax
+
+
+def projection(
+    data: SequencesLike | NDArray,
+    labels: Iterable[Any] | None = None,
+    *,
+    measure: MeasureLike = "edit",
+    max_sequences: int = 2000,
+    ax: Axes | None = None,
+    **bulk: Any,
+) -> Axes:
+    """The sequences as points in a plane, by classical MDS. Arguments as in `heatmap`."""
+    sample = _sample(data, labels, measure, max_sequences, bulk)
+    if not np.allclose(sample.matrix, sample.matrix.T):
+        raise ValueError("a projection needs a symmetric measure, and these distances are asymmetric")
+    x, y = _classical_scaling(sample.matrix).T
+    ax = axes(ax)
+    drawn = groups(sample.names, sample.classes)
+    area = float(np.clip(8000 / len(x), 5, 36))
+    handles = [
+        ax.scatter(
+            x[members], y[members], s=area, color=colour, alpha=0.7, linewidths=0, zorder=1 + (colour != GREY)
+        )
+        for _, colour, members in drawn
+    ]
+    legend(ax, handles, drawn, markerscale=6 / area**0.5)
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.set(xlabel=f"MDS 1 ({sample.caption})", ylabel="MDS 2")
+    return ax
+
+
+def distances(
+    data: SequencesLike | NDArray,
+    labels: Iterable[Any] | None = None,
+    *,
+    measure: MeasureLike = "edit",
+    max_sequences: int = 2000,
+    ax: Axes | None = None,
+    **bulk: Any,
+) -> Axes:
+    """A histogram of distances; with labels, of those within and between them. Arguments as in `heatmap`."""
+    sample = _sample(data, labels, measure, max_sequences, bulk)
+    if len(sample.matrix) < 2:
+        raise ValueError("a histogram of distances needs two sequences or more")
+    values, within = _pairs(sample.matrix), _pairs(sample.classes[:, None] == sample.classes)
+    span = values.min(), values.max()
+    ax = axes(ax)
+    for name, part in ("same label", values[within]), ("different labels", values[~within]):
+        if len(part):
+            counts, edges = np.histogram(part, 60, span)
+            ax.stairs(counts / len(part), edges, fill=True, alpha=0.6, label=name)
+    if 0 < within.sum() < len(within):
+        ax.legend(fontsize="small")
+    ax.set(xlabel=f"distance ({sample.caption})", ylabel="share of pairs")
+    return ax
+
+
+def _pairs(matrix: NDArray) -> NDArray:
+    return matrix[~np.eye(len(matrix), dtype=bool)]
+
+
+def _tree_order(matrix: NDArray) -> NDArray:
+    if len(matrix) < 3:
+        return np.arange(len(matrix))
+    return leaves_list(linkage(squareform(matrix + matrix.T, checks=False), "average"))
+
+
+def _classical_scaling(matrix: NDArray) -> NDArray:
+    """Torgerson's method: the two leading eigenvectors of the doubly centred squared distances."""
+    count = len(matrix)
+    if count < 2:
+        return np.zeros((count, 2))
+    squares = matrix**2
+    means = squares.mean(axis=0)
+    values, vectors = eigh(
+        (means + means[:, None] - means.mean() - squares) / 2, subset_by_index=(count - 2, count - 1)
+    )
+    return (vectors * np.sqrt(values.clip(0)))[:, ::-1]
