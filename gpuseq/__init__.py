@@ -18,6 +18,7 @@ _HOMES = {
     "align": "alignment",
     "cdist": "pairwise",
     "distance": "pairwise",
+    "evaluate": "evaluation",
     "from_events": "io.frames",
     "from_multihot": "io.multihot",
     "idf": "weights",
@@ -34,6 +35,7 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from gpuseq.alignment import Alignment as Alignment
     from gpuseq.alignment import align as align
+    from gpuseq.evaluation import evaluate as evaluate
     from gpuseq.io.frames import from_events as from_events
     from gpuseq.io.frames import to_events as to_events
     from gpuseq.io.multihot import from_multihot as from_multihot

@@ -10,6 +10,8 @@ import typer
 from gpuseq.cli.align import align
 from gpuseq.cli.convert import convert
 from gpuseq.cli.describe import describe
+from gpuseq.cli.evaluate import evaluate
+from gpuseq.cli.generate import generate
 from gpuseq.cli.options import with_option_groups
 
 app = typer.Typer(
@@ -19,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-COMMANDS: list = [describe, convert, align]
+COMMANDS: list = [describe, convert, align, evaluate, generate]
 for command in COMMANDS:
     app.command()(with_option_groups(command))
 

@@ -5,5 +5,6 @@ from gpuseq.extras import needs_extra
 with needs_extra("plot", "gpuseq.plot"):
     from gpuseq.plot.matrices import distances, heatmap, projection
     from gpuseq.plot.profiles import lengths, recency
+    from gpuseq.plot.steps import alignment
 
-__all__ = ["distances", "heatmap", "lengths", "projection", "recency"]
+__all__ = ["alignment", "distances", "heatmap", "lengths", "projection", "recency"]

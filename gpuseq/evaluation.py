@@ -1,0 +1,230 @@
+"""Which distance suits labelled sequences, and whether their order matters."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq import ragged
+from gpuseq.clustering.medoids import partition_matrix
+from gpuseq.engine.progress import Progress, reporting
+from gpuseq.extras import needs_extra
+from gpuseq.labels import number_labels
+from gpuseq.measure import Measure, require_symmetric
+from gpuseq.packing import SequencesLike, pack
+from gpuseq.pairwise import cdist
+from gpuseq.sequences import Sequences
+
+TEST_SHARE = 0.3
+MEDOID_RUNS = 5
+# The best of four ordered measures is put to the test, so two standard errors would be passed too often.
+STANDARD_ERRORS = 2.5
+
+
+class Score(NamedTuple):
+    """One measure's k-NN accuracy on each split, and how well its k-medoids clusters agree with the labels."""
+
+    accuracies: NDArray[np.float64]
+    ari: float
+    ami: float
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.accuracies.mean())
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of the accuracy over the splits."""
+        return float(self.accuracies.std(ddof=1))
+
+    def beats(self, other: "Score") -> bool:
+        """Whether the lead is more than chance. Splits overlap, so the error has Nadeau and Bengio's term."""
+        leads = self.accuracies - other.accuracies
+        error = leads.std(ddof=1) * math.sqrt(1 / len(leads) + TEST_SHARE / (1 - TEST_SHARE))
+        return bool(leads.mean() > STANDARD_ERRORS * error)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What `evaluate` found. It prints as a table and a verdict.
+
+    Attributes:
+        scores: By name: "bag", "edit", "partial", "edit by length", "partial by length", and last the
+            control, which is `best_ordered` again with each sequence's sets shuffled.
+        best_ordered: The most accurate of the four measures that see order.
+        baseline: The accuracy of always answering with the largest class.
+        setting: The data and the protocol, in words.
+    """
+
+    scores: dict[str, Score]
+    best_ordered: str
+    baseline: float
+    setting: str
+
+    @property
+    def control(self) -> Score:
+        return self.scores[f"{self.best_ordered}, shuffled"]
+
+    @property
+    def order_matters(self) -> bool:
+        """Whether shuffling costs accuracy. Beating the bag is no proof: it also ignores lengths and counts."""
+        return self.scores[self.best_ordered].beats(self.control)
+
+    @property
+    def verdict(self) -> str:
+        name, best, bag = self.best_ordered, self.scores[self.best_ordered], self.scores["bag"]
+        finding = "Order matters" if self.order_matters else "No clear sign that order matters"
+        against_bag = "beats" if best.beats(bag) else "loses to" if bag.beats(best) else "is on a par with"
+        return (
+            f"{finding}: {name} scores {best.accuracy:.3f}, and {self.control.accuracy:.3f} with the sets "
+            f"shuffled.\nIt {against_bag} the bag ({bag.accuracy:.3f}). "
+            f"Always naming the largest class scores {self.baseline:.3f}."
+        )
+
+    def __str__(self) -> str:
+        rows = [
+            f"{name:<28}{score.accuracy:8.3f} {score.spread:7.3f} {score.ari:z7.3f} {score.ami:z7.3f}"
+            for name, score in self.scores.items()
+        ]
+        header = f"{'measure':<28}accuracy {'spread':>7} {'ARI':>7} {'AMI':>7}"
+        return "\n".join([self.setting, "", header, *rows, "", self.verdict])
+
+
+def evaluate(
+    X: SequencesLike,
+    labels: Iterable[Any] | None = None,
+    *,
+    cost: str = "jaccard",
+    k: int = 3,
+    repeats: int = 20,
+    max_sequences: int = 5000,
+    seed: int = 0,
+    progress: Progress = False,
+    **bulk: Any,
+) -> Evaluation:
+    """Compare bag, edit, partial and length-normalised distances by classifying and by clustering.
+
+    Args:
+        X: The sequences.
+        labels: A class for each; by default, the labels that `X` holds.
+        cost: The set cost of every measure. It must be symmetric.
+        k: The number of neighbours that vote.
+        repeats: The number of stratified 70/30 splits, which all measures share.
+        max_sequences: From more than this, a random sample is evaluated.
+        seed: Fixes the sample, the splits, the shuffle and the clustering.
+        progress: True for a bar on long work, or a function of (done, total).
+        bulk: `backend` or `workers`, for `cdist`.
+    """
+    with needs_extra("sklearn", "evaluate"):
+        from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
+        from sklearn.utils import check_scalar
+
+    for name, value, least in (
+        ("k", k, 1),
+        ("repeats", repeats, 2),
+        ("max_sequences", max_sequences, 2),
+        ("seed", seed, 0),
+    ):
+        check_scalar(value, name, Integral, min_val=least)
+    measures = {kind: Measure(kind, cost) for kind in ("bag", "edit", "partial")}
+    require_symmetric(measures["edit"], "clustering")
+    measures |= {f"{kind} by length": Measure(kind, cost, normalize="length") for kind in ("edit", "partial")}
+
+    rng, whole = np.random.default_rng(seed), pack(X, labels=labels)
+    # Files often come class after class, and ties in distance go to the earlier sequence.
+    rows = rng.permutation(len(whole))[:max_sequences]
+    X, classes = whole[rows], np.unique(_classes(whole)[rows], return_inverse=True)[1]
+    tests = stratified_tests(classes, repeats, rng)
+    if k > (training := np.count_nonzero(~tests[0])):
+        raise ValueError(f"k is {k:,}, but a split has only {training:,} training sequences")
+
+    scores: dict[str, Score] = {}
+    with reporting(progress, len(measures) + 1, "measures") as report:
+
+        def score(name: str, sequences: Sequences, measure: Measure) -> None:
+            matrix = cdist(
+                sequences,
+                measure=measure,
+                progress=lambda done, total: report(len(scores) + done / max(total, 1)),
+                **bulk,
+            )
+            clusters = partition_matrix(
+                matrix, classes.max() + 1, np.random.RandomState(seed), MEDOID_RUNS
+            ).labels
+            agreement = adjusted_rand_score(classes, clusters), adjusted_mutual_info_score(classes, clusters)
+            scores[name] = Score(knn_accuracies(matrix, classes, tests, k), *agreement)
+
+        for name, measure in measures.items():
+            score(name, X, measure)
+        best = max(list(measures)[1:], key=lambda name: scores[name].accuracy)
+        score(f"{best}, shuffled", shuffled(X, rng), measures[best])
+
+    sample = f"A sample of {len(X):,} out of " if len(X) < len(whole) else ""
+    setting = (
+        f"{sample}{len(whole):,} sequences in {classes.max() + 1:,} classes. {k}-NN accuracy is the mean over "
+        f"{repeats:,} stratified 70/30 splits,\nwith its standard deviation. ARI and AMI compare k-medoids clusters with the classes."
+    )
+    tested = np.bincount(classes[tests[0]])
+    return Evaluation(scores, best, float(tested.max() / tested.sum()), setting)
+
+
+def _classes(X: Sequences) -> NDArray[np.intp]:
+    if X.labels is None:
+        raise ValueError(
+            "the sequences have no labels: pass labels=, or name a table's column of them with --label"
+        )
+    names, classes = number_labels(X.labels, len(X))
+    if None in names:
+        row = int(np.argmax(classes == names.index(None)))
+        raise ValueError(f"sequence {row} (id {X.ids.tolist()[row]!r}) has no label")
+    return classes
+
+
+def stratified_tests(classes: NDArray, repeats: int, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """For each split, a mask of its test sequences: 30% of each class. A class of one stays in training."""
+    sizes = np.bincount(classes)
+    if np.count_nonzero(sizes > 1) < 2:
+        raise ValueError(
+            f"two classes of two sequences or more are needed; got {len(classes):,} sequences in {len(sizes):,} classes"
+        )
+    chosen = ragged.positions(ragged.offsets_of(sizes)) < np.repeat(np.rint(TEST_SHARE * sizes), sizes)
+    tests = np.empty((repeats, len(classes)), bool)
+    for test in tests:
+        test[np.lexsort((rng.random(len(classes)), classes))] = chosen
+    return tests
+
+
+def knn_accuracies(
+    matrix: NDArray[np.float32], classes: NDArray, tests: NDArray, k: int
+) -> NDArray[np.float64]:
+    """The accuracy on each split. Equal distances go to the earlier sequence, equal votes to the nearer."""
+    # Non-negative floats sort as their bits do, so one sort of (distance, index) serves every split.
+    ranking = np.left_shift(matrix.view(np.int32), 32, dtype=np.int64)
+    ranking |= np.arange(len(matrix))
+    ranking.sort(axis=1)
+    accuracies, reach = [], 4 * k
+    for test in tests:
+        while True:
+            candidates = ranking[test, :reach].astype(np.int32)
+            trained = ~test[candidates]
+            counts = trained.cumsum(axis=1)
+            if counts[:, -1].min() >= k or reach >= len(matrix):
+                break
+            reach *= 2
+        votes = classes[candidates[trained & (counts <= k)]].reshape(-1, k)
+        ballots = votes + len(classes) * np.arange(len(votes))[:, None]
+        _, voters, support = np.unique(ballots.ravel(), return_inverse=True, return_counts=True)
+        winners = support[voters].reshape(-1, k).argmax(axis=1)
+        accuracies.append(np.mean(votes[np.arange(len(votes)), winners] == classes[test]))
+    return np.array(accuracies)
+
+
+def shuffled(X: Sequences, rng: np.random.Generator) -> Sequences:
+    """The same sequences, each with its sets in a random order."""
+    order = np.lexsort((rng.random(len(X.set_sizes)), ragged.owners(X.sequence_offsets)))
+    set_offsets, members = ragged.select(X.set_offsets, order)
+    return Sequences(X.sequence_offsets, set_offsets, X.codes[members], X.items, X.ids, X.labels)
