@@ -1,19 +1,20 @@
 """Between Arrow's arrays and gpuseq's columns, for Parquet files and data frames alike."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gpuseq.io.columns import BLANK, Column
 from gpuseq.io.events import Events
 from gpuseq.io.options import Options
 from gpuseq.io.times import Typed
-from gpuseq.packing import is_missing
 
-Cells = pa.ChunkedArray | list
+Cells: TypeAlias = pa.ChunkedArray | list
+PIECE = 1 << 17
 
 
 def events_of(cells_of: Callable[[Any], Cells], options: Options) -> Events:
@@ -41,13 +42,16 @@ def _values(cells: Cells) -> Column:
         return Column.of(cells if isinstance(cells, list) else [None] * len(cells))
     if isinstance(cells.type, pa.BaseExtensionType):
         return Column.of(cells.to_pylist())
+    if pa.types.is_signed_integer(cells.type) and not cells.null_count:
+        low, high = pc.min_max(cells).as_py().values()
+        # Numbers that lie close together need no hash table, which is slow once it outgrows the cache.
+        if high - low < min(len(cells), 2**31):
+            codes = _copied(cells, lambda chunk: (chunk.to_numpy() - np.int64(low)).astype(np.int32))
+            used = Column(codes, range(low, high + 1)).compact()
+            return Column(used.codes, list(used.values))
     encoded = cells.unify_dictionaries() if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
-    codes = np.concatenate([chunk.indices.cast(pa.int32()).fill_null(BLANK) for chunk in encoded.chunks])
-    distinct = encoded.chunks[-1].dictionary
-    if pa.types.is_integer(distinct.type) and not distinct.null_count:
-        return Column(codes, distinct.to_numpy().tolist())
-    values = distinct.to_pylist()
-    return Column(codes, values).replaced(None if v == "" or is_missing(v) else v for v in values)
+    codes = _copied(encoded, lambda chunk: chunk.indices.cast(pa.int32()).fill_null(BLANK).to_numpy())
+    return Column(codes, encoded.chunks[-1].dictionary.to_pylist()).with_blanks()
 
 
 def _items(cells: Cells) -> Column:
@@ -62,7 +66,7 @@ def _items(cells: Cells) -> Column:
 
 
 def _times(cells: Cells, local: bool) -> Column | Typed:
-    if isinstance(cells, list):
+    if isinstance(cells, list) or not len(cells):
         return _values(cells)
     kind = cells.type
     if pa.types.is_timestamp(kind) and kind.tz and local:
@@ -73,14 +77,26 @@ def _times(cells: Cells, local: bool) -> Column | Typed:
         return _values(cells)
     absent = pc.is_null(cells, nan_is_null=True).to_numpy()
     # NumPy has no missing integer, and floats would round large ones.
-    return Typed((cells.fill_null(0) if pa.types.is_integer(kind) else cells).to_numpy(), absent)
+    filled = cells.fill_null(0) if cells.null_count and pa.types.is_integer(kind) else cells
+    return Typed(_copied(filled, lambda chunk: chunk.to_numpy(zero_copy_only=False)), absent)
+
+
+def _copied(cells: pa.ChunkedArray, convert: Callable[[pa.Array], NDArray]) -> NDArray:
+    """A NumPy array of our own, filled piece by piece so that the column is never held a third time."""
+    copy = np.empty(len(cells), convert(cells.chunk(0)[:0]).dtype)
+    start = 0
+    for chunk in cells.chunks:
+        for piece in (chunk[at : at + PIECE] for at in range(0, len(chunk), PIECE)):
+            copy[start : start + len(piece)] = convert(piece)
+            start += len(piece)
+    return copy
 
 
 def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
-def native_array(values: list) -> pa.Array | None:
+def native_array(values: Sequence) -> pa.Array | None:
     """The values as an Arrow array, if they would come back from one as they are."""
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) > 1 or not kinds <= {int, str, float, bool, bytes}:

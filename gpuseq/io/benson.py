@@ -15,7 +15,7 @@ def is_benson(line: str) -> bool:
 
 
 def parse_benson(text: str) -> Sequences:
-    lengths, sizes, tokens = [], [], []
+    lengths, sizes, tokens = [], [], list[str]()
     for number, line in data_lines(text):
         if not (match := _LINE.fullmatch(_unspaced(line) if " " in line else line)):
             raise ValueError(f"line {number}: expected size,...,size;item,...,item but got {excerpt(line)}")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.packing import is_missing
+from gpuseq.packing import PLAIN_ITEMS, is_missing
 
 BLANK = -1
 
@@ -26,14 +26,12 @@ class Column(NamedTuple):
     """
 
     codes: NDArray[np.int32]
-    values: list
+    values: Sequence
     sizes: NDArray | None = None
 
     @classmethod
     def of(cls, cells: Iterable[Any]) -> "Column":
-        """From Python values. None, NaN and the empty string are blank."""
-        codes, values = factorize(cells)
-        return cls(codes, values).replaced(None if is_missing(v) or v == "" else v for v in values)
+        return cls(*factorize(cells)).with_blanks()
 
     @classmethod
     def of_lists(cls, cells: Sequence[Any]) -> "Column":
@@ -44,10 +42,16 @@ class Column(NamedTuple):
         lists = [cell if isinstance(cell, several) else (cell,) for cell in cells]
         return cls.of(chain.from_iterable(lists))._replace(sizes=np.array(list(map(len, lists))))
 
+    def with_blanks(self) -> "Column":
+        """The column in which None, NaN and the empty string are blank."""
+        if PLAIN_ITEMS.issuperset(map(type, self.values)) and "" not in self.values:
+            return self
+        plain = (v.item() if isinstance(v, np.number | np.str_) else v for v in self.values)
+        return self.replaced(None if is_missing(value) or value == "" else value for value in plain)
+
     def replaced(self, values: Iterable[Any]) -> "Column":
         """The column with a new value for each old one. Those that become equal merge; None is blank."""
         codes, (_, *distinct) = factorize(chain([None], values))
-        distinct = [value.item() if isinstance(value, np.number | np.str_) else value for value in distinct]
         return Column(self.spread(codes[1:] - 1), distinct, self.sizes)
 
     def spread(self, codes: NDArray) -> NDArray[np.int32]:

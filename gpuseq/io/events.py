@@ -14,6 +14,7 @@ from gpuseq.io.grouping import grouped, sorted_ids
 from gpuseq.io.options import Options
 from gpuseq.io.text import excerpt
 from gpuseq.io.times import Typed, as_texts, time_keys
+from gpuseq.limits import MAX_LENGTH, MAX_SET_SIZE
 from gpuseq.packing import pack
 from gpuseq.sequences import Sequences
 
@@ -72,11 +73,18 @@ def assemble(tables: list[Events], options: Options, notes: dict[str, str]) -> S
     labels = _labels(ids, _across_files(labelled, "labels"), locate) if labelled else None
     tables.clear()
 
-    blocks, ids_in_order, vocabulary = list(grouped(ids.codes, keys, items.codes)), ids.values, items.values
+    blocks, names, vocabulary = list(grouped(ids.codes, keys, items.codes)), ids.values, tuple(items.values)
     del ids, keys, items
     lengths, sizes, codes = map(np.concatenate, zip(*blocks, strict=True))
     del blocks
-    return Sequences.from_codes(lengths, sizes, codes, vocabulary, ids_in_order, labels)
+    if lengths.max() > MAX_LENGTH or sizes.max() > MAX_SET_SIZE:
+        raise ValueError(
+            f"the longest sequence, {excerpt(names[int(lengths.argmax())])}, has {lengths.max():,} sets and the "
+            f"largest set {sizes.max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
+        )
+    # The sets are sorted already, and `from_codes` would take as much memory again to make sure.
+    X = Sequences(ragged.offsets_of(lengths), ragged.offsets_of(sizes), codes, vocabulary, np.empty(0), None)
+    return pack(X, names, labels)
 
 
 def _flatten(table: Events) -> tuple[int, str] | None:

@@ -23,6 +23,9 @@ def load_json(text: str, first_line: int = 1) -> Any:
         raise ValueError(
             f"line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON ({error.msg})"
         ) from None
+    except ValueError as error:
+        # Python ends its refusal of an absurdly long integer with advice for programmers.
+        raise ValueError(f"from line {first_line}: {str(error).partition('; use sys.')[0]}") from None
     except RecursionError:
         raise ValueError(f"line {first_line}: the JSON is nested far too deep to be sequences") from None
 
@@ -43,6 +46,8 @@ def parse_json(text: str, options: Options) -> Sequences | Events:
     value = load_json(text)
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return _from_records(value, options, lambda row: f"record {row} (counting from 0)")
+    if isinstance(value, dict) and options.sequence in value and options.time in value:
+        raise ValueError("it holds a table column by column: save it as records, an object for each row")
     if isinstance(value, dict) and any(map(_is_split, value.values())):
         value = {
             f"{name}/{key}": sequence for name, split in value.items() for key, sequence in _entries(split)

@@ -6,9 +6,11 @@ and, if there are labels, `label`. Under the key `gpuseq`, the schema's metadata
 """
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -50,14 +52,25 @@ def read_parquet(path: Path, options: Options) -> Sequences | Events:
                 table = pq.ParquetFile(source, page_checksum_verification=True).read()
                 return _stored(table, load_json(schema.metadata[b"gpuseq"].decode()))
             names = {name: schema.names[at] for name, at in options.positions_in(schema.names).items()}
-            file = pq.ParquetFile(source, read_dictionary=[n for n in names.values() if _is_text(schema, n)])
-            return events_of(lambda name: file.read([names[name]])[names[name]], options)
+            metadata = pq.read_metadata(source)
+            return events_of(lambda name: _column(path, metadata, schema.field(names[name])), options)
         except (OSError, KeyError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(f"it is not a whole Parquet file: {error}") from None
 
 
-def _is_text(schema: pa.Schema, name: str) -> bool:
-    return schema.field(name).type in (pa.string(), pa.large_string())
+def _column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> pa.ChunkedArray:
+    """Arrow's own threads each take a column; to hold just one at a time, these share its row groups."""
+    as_dictionary = [field.name] if field.type in (pa.string(), pa.large_string()) else None
+
+    def read(groups: np.ndarray) -> pa.Table:
+        with pq.ParquetFile(path, metadata=metadata, read_dictionary=as_dictionary) as file:
+            return file.read_row_groups(groups.tolist(), [field.name], use_threads=False)
+
+    threads = max(1, min(pa.cpu_count(), metadata.num_row_groups))
+    with ThreadPoolExecutor(threads) as pool:
+        return pa.concat_tables(pool.map(read, np.array_split(range(metadata.num_row_groups), threads)))[
+            field.name
+        ]
 
 
 def _stored(table: pa.Table, layout: dict) -> Sequences:

@@ -114,7 +114,7 @@ def _blaming(file: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{file}: {error}") from None
+        raise ValueError(f"{file}: {error}") from error
 
 
 def _read_file(file: Path, options: Options, notes: dict[str, str]) -> Sequences | Events:

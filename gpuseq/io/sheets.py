@@ -66,7 +66,10 @@ def read_xlsx(path: Path, options: Options) -> Events:
             names = [name for name in book.sheet_names if options.sheet in (None, name)]
             if not names:
                 raise ValueError(f"it has no sheet {options.sheet!r}; its sheets are {book.sheet_names}")
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
     except CalamineError as error:
         raise ValueError(f"it is not a whole Excel workbook: {error}") from None
     headers = {name: _header(_sheet_rows(rows[:HEADER_WITHIN], 0), options) for name, rows in sheets.items()}

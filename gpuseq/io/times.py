@@ -17,7 +17,8 @@ from gpuseq.io.text import excerpt
 _PLACEHOLDERS = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "none", "null"})
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _PACKED_DATE = re.compile(r"(?:19|20)[0-9]{6}|[0-3][0-9][0-3][0-9](?:19|20)[0-9]{2}")
-_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?)?")
+# In other centuries, nanoseconds would overflow.
+_ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?", re.ASCII)
 # Dates kept as numbers: how many make a day, and the day that is 0.
 _COUNTERS = {
     "unix": (86_400, "1970-01-01"),
@@ -63,7 +64,7 @@ def time_keys(
         texts = [Column(codes.astype(np.int32), [str(v).removesuffix(".0") for v in distinct.tolist()])]
     column = joined(texts).compact()
     try:
-        keys, how = _text_keys(column.values, options)
+        keys, how = _text_keys(list(column.values), options)
     except Unreadable as error:
         raise ValueError(
             f"{locate(int(np.argmax(column.codes == error.position)))}: the time "
