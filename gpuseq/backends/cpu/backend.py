@@ -1,5 +1,176 @@
-from gpuseq.backends.numpy import NumpyBackend
+"""Decide which kernel takes which part of a tile."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuseq.backends.cache import BlockCache
+from gpuseq.backends.cpu import output, pairs, panel, sources, sweep
+from gpuseq.backends.cpu.panel import Panel, sets_of
+from gpuseq.backends.cpu.scratch import slots_for
+from gpuseq.backends.cpu.sources import Side, Source
+from gpuseq.backends.cpu.vectors import aligned
+from gpuseq.backends.crew import Crew
+from gpuseq.backends.protocol import Backend, TileLimits
+from gpuseq.blocks import Block
+from gpuseq.gains import GainRule
+from gpuseq.scoring import Terms
+
+import os
+
+_cache = BlockCache(160 << 20)
+_PIECE_SETS = int(os.environ.get("PIECE", 1024))
+_PIECE_CELLS = 1 << 22
+_PAIR_LANES = 4
+"""The pair kernel is about as fast as a sweep with this many lanes in use."""
 
 
-class CpuBackend(NumpyBackend):
+class CpuBackend(Backend):
     name = "cpu"
+    limits = TileLimits(
+        sequences=int(os.environ.get("SEQ", 1000)), sets=int(os.environ.get("SETS", 1 << 16)), items=1 << 20
+    )
+
+    def gains(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> NDArray[np.int64]:
+        """The body of `b` goes in the lanes. Its outliers stream past the body of `a`, and meet its outliers last."""
+        gains = np.zeros((len(a), len(b)), np.int64)
+        if not len(a.sizes) or not len(b.sizes):
+            return gains
+        triangle = a is b and rule.symmetric
+        b_in_lanes = sources.choose(b, a, rule.swapped)
+        rest_b, body_b = panel.split(b, b_in_lanes.variant.lanes)
+        _sweep(b, body_b, a, np.arange(len(a)), rule.swapped, b_in_lanes, triangle, gains, crew)
+        if len(rest_b):
+            a_in_lanes = sources.choose(a, b, rule)
+            rest_a, body_a = panel.split(a, a_in_lanes.variant.lanes)
+            if not triangle:
+                _sweep(a, body_a, b, rest_b, rule, a_in_lanes, False, gains.T, crew)
+            if len(rest_a) and a.lengths[rest_a].sum() >= _PAIR_LANES * a.lengths[rest_a[0]] * (1 + triangle):
+                _sweep(a, rest_a, b, rest_b, rule, a_in_lanes, False, gains.T, crew)
+            elif len(rest_a):
+                i, j = (
+                    np.triu_indices(len(rest_a))
+                    if triangle
+                    else np.indices((len(rest_a), len(rest_b))).reshape(2, -1)
+                )
+                gains[rest_a[i], rest_b[j]] = self.paired_gains(a, b, rest_a[i], rest_b[j], rule, crew)
+        if triangle:
+            output.complete_triangle(gains)
+        return gains
+
+    def paired_gains(
+        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
+    ) -> NDArray[np.int64]:
+        gains = np.zeros(len(rows_a), np.int64)
+        n, m = a.lengths[rows_a], b.lengths[rows_b]
+        if not (n * m).any():
+            return gains
+        # The lanes past a sequence's end hold other sets, which add to G there too.
+        highest = rule.largest * (int(np.minimum(n, m).max()) + pairs.LANES)
+        variant, table, _ = sources.computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
+        side = _remembered(
+            a, ("pairs", variant), rule, lambda: pairs.padded(sources.row_side(a, rule, variant))
+        )
+        streamed = _remembered(b, ("columns", variant), rule, lambda: sources.column_side(b, rule, variant))
+        kernel = pairs.pairs_kernel(variant)
+
+        def run(piece: slice) -> None:
+            work = pairs.workspace(variant, a, b)
+            rows = np.ascontiguousarray(rows_a[piece]), np.ascontiguousarray(rows_b[piece])
+            kernel(
+                sets_of(a),
+                side,
+                sets_of(b),
+                streamed,
+                *rows,
+                table,
+                slots_for(a),
+                work,
+                crew.stop,
+                gains[piece],
+            )
+
+        crew.share(run, _pieces((n + 64) * m, _PIECE_CELLS))
+        return gains
+
+    def distances(
+        self,
+        gains: NDArray,
+        n: NDArray,
+        m: NDArray,
+        totals: tuple[NDArray, NDArray],
+        terms: Terms,
+        dtype: DTypeLike,
+    ) -> NDArray:
+        distances = np.empty(gains.shape, dtype)
+        output.finish(gains, n, m, *totals, terms, distances)
+        return distances
+
+    def copy(self, source: NDArray, target: Any) -> None:
+        if source.flags.c_contiguous:
+            target[...] = source
+        else:
+            output.transpose(source.T, np.asarray(target))
+
+
+def _sweep(
+    rows: Block, members: NDArray, columns: Block, sequences: NDArray,
+    rule: GainRule, source: Source, triangle: bool, gains: NDArray, crew: Crew,
+) -> None:  # fmt: skip
+    """Set `gains[sequence, member]`, with the `members` of `rows` in the lanes, as side a of `rule`."""
+    if not len(members):
+        return
+    variant, table, factor = source
+    layout = (int(members[0]), len(members), variant.lanes)
+    built: Panel = _cache.get(
+        rows, (*layout, variant.counter), lambda: panel.build(rows, members, variant.lanes, variant.counter)
+    )
+    side = _remembered(
+        rows, (*layout, variant), rule, lambda: _by_cell(sources.row_side(rows, rule, variant), built)
+    )
+    streamed = _remembered(
+        columns, ("columns", variant), rule, lambda: sources.column_side(columns, rule, variant)
+    )
+    kernel, lengths = sweep.sweep_kernel(variant), columns.lengths[sequences]
+
+    def run(piece: slice) -> None:
+        work = sweep.workspace(variant, piece.stop - piece.start, int(lengths[piece].sum()), len(members))
+        kernel(
+            built,
+            side,
+            sets_of(columns),
+            streamed,
+            sequences[piece],
+            triangle,
+            table,
+            factor,
+            slots_for(rows),
+            work,
+            crew.stop,
+            gains,
+        )
+
+    crew.share(run, _pieces(lengths + 8, _PIECE_SETS))
+
+
+def _by_cell(side: Side, built: Panel) -> Side:
+    def spread(by_set: NDArray) -> NDArray:
+        by_cell = aligned(len(built.cell_sets) if len(by_set) else 0, by_set.dtype)
+        return by_set.take(built.cell_sets[: len(by_cell)], out=by_cell, mode="clip")
+
+    return Side(*map(spread, side))
+
+
+def _remembered(block: Block, name: tuple, rule: GainRule, build: Any) -> Side:
+    """A rule with a table is made anew for each call, so what follows from it is not worth keeping."""
+    return _cache.get(block, (*name, rule), build) if isinstance(rule.cost, str) else build()
+
+
+def _pieces(costs: NDArray, size: int) -> list[slice]:
+    """Runs that each cost about `size`."""
+    running = np.cumsum(costs)
+    if running[-1] <= size:
+        return [slice(0, len(costs))]
+    cuts = [0, *(np.flatnonzero(np.diff(running // size)) + 1).tolist(), len(costs)]
+    return list(map(slice, cuts, cuts[1:]))

@@ -1,0 +1,40 @@
+"""From gains to the result. For short sequences this costs as much as the recurrence, so it is compiled."""
+
+from typing import Any
+
+import numpy as np
+
+from gpuseq import scoring
+from gpuseq.backends.cpu.compiling import compiled, inlined
+from gpuseq.scoring import Terms
+
+_PATCH = 64
+_distance_from_gain = inlined(scoring.distance_from_gain)
+
+
+@compiled(_nrt=False)
+def finish(gains: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, terms: Terms, out: Any) -> None:
+    for i in range(len(n)):
+        for j in range(len(m)):
+            out[i, j] = _distance_from_gain(gains[i, j], n[i], m[j], credit_a[i], credit_b[j], terms)
+
+
+@compiled(_nrt=False)
+def complete_triangle(gains: Any) -> None:
+    """Of each two mirror entries, one is right and the other no larger."""
+    for top in range(0, len(gains), _PATCH):
+        for left in range(0, top + 1, _PATCH):
+            for i in range(top, min(top + _PATCH, len(gains))):
+                for j in range(left, min(left + _PATCH, i)):
+                    row, column = np.uint64(i), np.uint64(j)
+                    gains[row, column] = gains[column, row] = max(gains[row, column], gains[column, row])
+
+
+@compiled(_nrt=False)
+def transpose(source: Any, target: Any) -> None:
+    """`target[...] = source.T`, in bands whose source lines stay in the cache."""
+    rows, columns = source.shape
+    for top in range(0, rows, 4 * _PATCH):
+        for j in range(columns):
+            for i in range(top, min(top + 4 * _PATCH, rows)):
+                target[j, np.uint64(i)] = source[np.uint64(i), j]

@@ -1,0 +1,24 @@
+"""Working arrays that each thread keeps, because fresh memory costs a page fault every four kilobytes."""
+
+import threading
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuseq.backends.cpu.vectors import aligned
+from gpuseq.blocks import Block
+
+_held = threading.local()
+
+
+def scratch(name: str, count: int, dtype: DTypeLike) -> NDArray:
+    """This thread's aligned array of that name: zeros at first, and then whatever was left in it."""
+    size, held = count * np.dtype(dtype).itemsize, vars(_held).get(name)
+    if held is None or len(held) < size:
+        held = vars(_held)[name] = aligned(size + size // 4, np.uint8, np.zeros)
+    return held[:size].view(dtype)
+
+
+def slots_for(block: Block) -> NDArray[np.int64]:
+    """A zero for each item. Every kernel leaves it so."""
+    return scratch("slots", block.vocabulary, np.int64)
