@@ -64,7 +64,7 @@ class SetBatch(NamedTuple):
 
 
 class DenseBatch(NamedTuple):
-    """Memberships or embeddings, (batch, longest, width) with zeros in the padding, used like a `SetBatch`."""
+    """Memberships or embeddings, (batch, longest, width) with zeros for padding, used like a `SetBatch`."""
 
     values: Tensor
     lengths: Tensor

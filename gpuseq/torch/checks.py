@@ -12,7 +12,7 @@ Lengths: TypeAlias = Tensor | NDArray | Sequence[int] | None
 
 
 def require(holds: Tensor, message: str) -> None:
-    """Raise unless all of `holds` is true: at once on the CPU, else when the device or the graph gets there."""
+    """Raise unless all of `holds` is true: at once on the CPU, else when the device or graph gets there."""
     if holds.device.type != "cpu" or torch.compiler.is_compiling():
         torch._assert_async(holds.all(), message)
     elif not holds.all():
@@ -42,9 +42,8 @@ def checked_lengths(lengths: Lengths, name: str, batch: int, longest: int, devic
 
 def at_least_float32(values: Tensor, name: str, *axes: str) -> Tensor:
     if not isinstance(values, Tensor) or values.is_complex():
-        raise TypeError(
-            f"{name} must be a real tensor, got {getattr(values, 'dtype', type(values).__name__)}"
-        )
+        found = values.dtype if isinstance(values, Tensor) else type(values).__name__
+        raise TypeError(f"{name} must be a real tensor, got {found}")
     if values.ndim != len(axes):
         raise ValueError(f"{name} must have the shape ({', '.join(axes)}), got {tuple(values.shape)}")
     return values if values.dtype == torch.float64 else values.float()

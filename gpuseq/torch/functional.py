@@ -12,6 +12,7 @@ from gpuseq.torch.checks import (
     at_least_float32,
     checked_gamma,
     checked_lengths,
+    require,
     widest_float,
     within,
 )
@@ -96,10 +97,11 @@ def _gaps(
     price = price.to(cost.device, wide, non_blocking=cost.is_cuda)
     if price.shape == (batch, longest):
         price = price.where(within(lengths, longest), 0)
-        discounted = cost - price.to(cost.dtype).unsqueeze(3 - axis)
-        return discounted, price.new_zeros(batch), price.sum(1)
-    if price.shape not in ((), (1,), (batch,)):
+    elif price.shape not in ((), (1,), (batch,)):
         raise ValueError(
             f"{name} must have the shape (), ({batch},) or ({batch}, {longest}), got {tuple(price.shape)}"
         )
+    require(price.isfinite(), f"{name} must be finite")
+    if price.ndim == 2:
+        return cost - price.to(cost.dtype).unsqueeze(3 - axis), price.new_zeros(batch), price.sum(1)
     return cost, price.expand(batch), price * lengths

@@ -1,11 +1,12 @@
 """The custom operator behind every soft distance, and its gradient."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gpuseq.torch import plain
+from gpuseq.torch import cpu, plain
 
 
 @torch.library.custom_op("gpuseq::soft_gain", mutates_args=())
@@ -21,7 +22,13 @@ def soft_gain(
         align: Whether to find the alignment; without it, an empty tensor stands in its place. It is found
             along with the gain, while the pair is still in the cache, and is all that the gradient needs.
     """
-    return plain.soft_gain(cost, gap, lengths_a, lengths_b, gamma, align)
+    return _route(cost).soft_gain(cost, gap, lengths_a, lengths_b, gamma, align)
+
+
+def _route(cost: Tensor) -> ModuleType:
+    if cost.is_cpu and cost.numel():
+        return cpu
+    return plain
 
 
 @soft_gain.register_fake

@@ -1,0 +1,85 @@
+"""The soft edit distance on one CPU thread, forward plus backward: `python -m benchmarks.soft`.
+
+The soft-DTW peers join in where they are installed (`pip install tslearn pysdtw`). Each is given the
+cost matrices ready-made, as gpuseq is.
+"""
+
+import math
+from functools import partial
+from importlib.util import find_spec
+
+import numba
+import numpy as np
+import torch
+
+from benchmarks.common import best_seconds, hardware, markdown
+from gpuseq.torch import soft_edit_distance
+
+SHAPES = [(256, 30), (256, 33), (4096, 30), (32, 200), (256, 200), (1, 1000)]
+GAMMA = 0.1
+
+
+@numba.njit
+def scalar_loop(cost, gamma, insert=1.0, delete=1.0):
+    """The textbook recurrence for one pair, in float64: the distance and its gradient."""
+    n, m = cost.shape
+    R = np.empty((n + 1, m + 1))
+    R[:, 0], R[0] = delete * np.arange(n + 1), insert * np.arange(m + 1)
+    for i in range(n):
+        for j in range(m):
+            up, left, match = R[i, j + 1] + delete, R[i + 1, j] + insert, R[i, j] + cost[i, j]
+            low = min(up, left, match)
+            total = math.exp((low - up) / gamma) + math.exp((low - left) / gamma)
+            R[i + 1, j + 1] = low - gamma * math.log(total + math.exp((low - match) / gamma))
+    flow, gradient = np.zeros((n + 1, m + 1)), np.empty((n, m))
+    flow[n, m] = 1
+    for i in range(n - 1, -1, -1):
+        for j in range(m - 1, -1, -1):
+            here, mass = R[i + 1, j + 1], flow[i + 1, j + 1]
+            flow[i, j + 1] += mass * math.exp((here - R[i, j + 1] - delete) / gamma)
+            flow[i + 1, j] += mass * math.exp((here - R[i + 1, j] - insert) / gamma)
+            gradient[i, j] = mass * math.exp((here - R[i, j] - cost[i, j]) / gamma)
+            flow[i, j] += gradient[i, j]
+    return R[n, m], gradient
+
+
+def differentiate(distance, cost):
+    return torch.autograd.grad(distance(cost).sum(), cost)
+
+
+def contenders():
+    """By name, a function that finds distances and gradients for a batch of cost matrices."""
+    found = {
+        "gpuseq": partial(differentiate, partial(soft_edit_distance, gamma=GAMMA)),
+        "scalar loop": lambda cost: [scalar_loop(pair, GAMMA) for pair in cost.detach().numpy()],
+    }
+    if find_spec("tslearn"):
+        from tslearn.metrics.soft_dtw_loss_pytorch import _SoftDTWLossPyTorch
+
+        found["tslearn"] = partial(differentiate, lambda cost: _SoftDTWLossPyTorch.apply(cost, GAMMA))
+    if find_spec("pysdtw"):
+        from pysdtw.sdtw_cpu import SoftDTWcpu
+
+        def pysdtw(cost):
+            return SoftDTWcpu.apply(cost, torch.tensor([cost.shape[1:]] * len(cost)), GAMMA, 0.0)
+
+        found["pysdtw"] = partial(differentiate, pysdtw)
+    return found
+
+
+def main():
+    torch.set_num_threads(1)
+    numba.set_num_threads(1)
+    torch.manual_seed(0)
+    runs, rows = contenders(), []
+    for batch, length in SHAPES:
+        cost = torch.rand(batch, length, length, requires_grad=True)
+        ours, *others = (cost.numel() / best_seconds(partial(run, cost), 0.3, 3) for run in runs.values())
+        against = (f"{speed / 1e6:.0f} ({ours / speed:.0f}x)" for speed in others)
+        rows.append([f"{batch:,}", f"{length:,}", f"{ours / 1e6:,.0f}", *against])
+    print(f"M cells/s, with gpuseq's lead in brackets; {hardware()}\n")
+    print(markdown(["batch", "length", *runs], rows))
+
+
+if __name__ == "__main__":
+    main()
