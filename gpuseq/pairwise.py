@@ -1,13 +1,14 @@
 """Distances of one pair, of matched pairs, and of all pairs."""
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuseq import backends
-from gpuseq.engine import matrix
+from gpuseq.engine import matrix, remote
+from gpuseq.engine.cluster import Cluster, workforce
 from gpuseq.engine.job import Job
 from gpuseq.engine.progress import Progress
 from gpuseq.limits import require_memory
@@ -38,6 +39,7 @@ def cdist(
     progress: Progress = False,
     dtype: DTypeLike = np.float32,
     out: Any = None,
+    client: Any = None,
 ) -> Any:
     """The matrix of distances from each sequence of `X` to each of `Y`, or of `X` itself.
 
@@ -49,12 +51,23 @@ def cdist(
         progress: True for a bar on long work, or a function of (done, total).
         dtype: float32 or float64.
         out: An array of the result's shape and dtype to fill and return: NumPy, memmap or CuPy.
+            Or a path that ends in ".zarr": the matrix is written there and returned as a Zarr array, and
+            the same call resumes it after an interruption.
+        client: A `dask.distributed.Client`, or its scheduler's address, to compute on that cluster.
     """
     job = Job(X, Y, measure)
+    if isinstance(out, str | os.PathLike):
+        from gpuseq.engine.disk import fill_store
+
+        return fill_store(
+            job, out, checked_dtype(dtype), workforce(backend, workers, client, job.work), progress
+        )
     out = _output(out, job.shape, dtype)
-    matrix.fill_matrix(
-        job, job.x, job.y, out, backends.choose(backend, workers, job.work, _on_gpu(out)), progress
-    )
+    force = workforce(backend, workers, client, job.work, _on_gpu(out))
+    if isinstance(force, Cluster):
+        remote.fill_matrix(job, out, force, progress)
+    else:
+        matrix.fill_matrix(job, job.x, job.y, out, force, progress)
     return out
 
 
@@ -67,6 +80,7 @@ def pdist(
     progress: Progress = False,
     dtype: DTypeLike = np.float32,
     out: Any = None,
+    client: Any = None,
 ) -> Any:
     """The distances of all pairs i < j, in SciPy's condensed order. The keywords are those of `cdist`."""
     job = Job(X, None, measure)
@@ -76,7 +90,11 @@ def pdist(
             f"pdist, unlike cdist, needs a symmetric measure; {job.measure} is not, on these sets"
         )
     out = _output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
-    matrix.fill_condensed(job, out, backends.choose(backend, workers, job.work, _on_gpu(out)), progress)
+    force = workforce(backend, workers, client, job.work, _on_gpu(out))
+    if isinstance(force, Cluster):
+        remote.fill_condensed(job, out, force, progress)
+    else:
+        matrix.fill_condensed(job, out, force, progress)
     return out
 
 
@@ -90,6 +108,7 @@ def paired(
     progress: Progress = False,
     dtype: DTypeLike = np.float32,
     out: Any = None,
+    client: Any = None,
 ) -> Any:
     """The distance from `X[i]` to `Y[i]`, for each i. The keywords are those of `cdist`."""
     job = Job(X, Y, measure)
@@ -98,9 +117,11 @@ def paired(
             f"paired needs equally many sequences; X has {len(job.x):,} and Y has {len(job.y):,}"
         )
     out = _output(out, (len(job.x),), dtype)
-    matrix.fill_paired(
-        job, out, backends.choose(backend, workers, matrix.paired_work(job), _on_gpu(out)), progress
-    )
+    force = workforce(backend, workers, client, matrix.paired_work(job.x, job.y), _on_gpu(out))
+    if isinstance(force, Cluster):
+        remote.fill_paired(job, out, force, progress)
+    else:
+        matrix.fill_paired(job, job.x, job.y, out, force, progress)
     return out
 
 
@@ -119,6 +140,8 @@ def _output(out: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
     if out is None:
         require_memory(shape, dtype, f"a result of shape {shape}", _TOO_LARGE)
         return np.empty(shape, dtype)
+    if isinstance(out, str | os.PathLike):
+        raise TypeError("only cdist writes to a path; here out must be an array, such as a numpy.memmap")
     on_host = isinstance(out, np.ndarray)
     if not on_host and not (hasattr(out, "__cuda_array_interface__") and isinstance(out.dtype, np.dtype)):
         raise TypeError(f"out must be a NumPy or CuPy array; got a {type(out).__name__}")

@@ -69,8 +69,12 @@ class MeasureOptions:
 class EngineOptions:
     backend: Annotated[str, option("Engine", "auto, cuda, cpu or numpy.")] = "auto"
     workers: Annotated[int | None, option("Engine", "CPU threads; by default, all cores.")] = None
+    scheduler: Annotated[
+        str | None, option("Engine", "Compute on the Dask cluster at this address.", metavar="ADDRESS")
+    ] = None
     quiet: Annotated[bool, option("Engine", "Show no progress bar.", "--quiet", "-q")] = False
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of a bulk call."""
-        return {"backend": self.backend, "workers": self.workers, "progress": not self.quiet}
+        keywords = {"backend": self.backend, "workers": self.workers, "progress": not self.quiet}
+        return keywords if self.scheduler is None else keywords | {"client": self.scheduler}

@@ -52,6 +52,11 @@ class Job:
     def work(self) -> float:
         return work(self.x, self.y) / (2 if self.mirrored else 1)
 
+    def work_in(self, rows: slice, columns: slice) -> float:
+        """A tile's part of `work`."""
+        a, b = self.x.take(rows), self.y.take(columns)
+        return work(a, b) / (2 if self.mirrored and a is b else 1)
+
     def limits(self, backends: list[Backend]) -> TileLimits:
         every = [backend.limits for backend in backends] + ([] if self.tabulated else [untabulated.LIMITS])
         return TileLimits(*map(min, zip(*every, strict=True)))

@@ -62,19 +62,21 @@ def store_condensed(backend: Backend, distances: Array, tile: Tile, count: int, 
         runs[xp.asarray(starts)] = distances
 
 
-def paired_work(job: Job, rows: slice = slice(None)) -> float:
-    return float((job.x.lengths[rows] * job.y.lengths[rows] + CELLS_PER_PAIR).sum(dtype=float))
+def paired_work(x: Block, y: Block) -> float:
+    return float((x.lengths * y.lengths + CELLS_PER_PAIR).sum(dtype=float))
 
 
-def fill_paired(job: Job, out: Any, backends: list[Backend], progress: Progress = None) -> None:
+def fill_paired(
+    job: Job, x: Block, y: Block, out: Any, backends: list[Backend], progress: Progress = None
+) -> None:
     """Fill `out` with the distance of each sequence of x to its namesake in y."""
 
     def perform(backend: Backend, span: slice, crew: Crew) -> float:
         rows = np.arange(span.stop - span.start)
-        a, b = job.x.take(span), job.y.take(span)
+        a, b = x.take(span), y.take(span)
         distances: NDArray = job.paired_distances(backend, a, b, rows, rows, crew).astype(out.dtype)
         out[span] = distances if isinstance(out, np.ndarray) else backend.xp.asarray(distances)
-        return paired_work(job, span)
+        return paired_work(a, b)
 
-    spans = tiles.common_spans(job.x, job.y, job.limits(backends))
-    run(perform, spans, backends, paired_work(job), progress)
+    spans = tiles.common_spans(x, y, job.limits(backends))
+    run(perform, spans, backends, paired_work(x, y), progress)

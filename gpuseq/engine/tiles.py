@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseq.backends.protocol import TileLimits
 from gpuseq.blocks import Block
@@ -28,19 +29,26 @@ def spans(block: Block, limits: TileLimits) -> list[slice]:
     if limits not in block.memo:
         totals = np.arange(len(block) + 1), block.sequence_offsets, block.set_offsets[block.sequence_offsets]
         load = np.max([np.diff(total) / limit for total, limit in zip(totals, limits, strict=True)], axis=0)
-        running = np.cumsum(np.minimum(load, 1))
-        marks = np.linspace(0, running[-1], int(np.ceil(running[-1])) + 1)[1:-1]
-        giants = np.flatnonzero(load >= 1)
-        cuts = np.unique(
-            np.concatenate([[0, len(block)], np.searchsorted(running, marks), giants, giants + 1])
-        )
-        block.memo[limits] = [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
+        block.memo[limits] = equal_runs(load, 1)
     return block.memo[limits]
+
+
+def equal_runs(loads: NDArray, limit: float) -> list[slice]:
+    """Runs of about equal total load, up to about `limit`. A load beyond it is a run of its own."""
+    running = np.cumsum(np.minimum(loads / limit, 1))
+    total = running.max(initial=0)
+    marks = np.linspace(0, total, int(np.ceil(total)) + 1)[1:-1]
+    giants = np.flatnonzero(loads >= limit)
+    cuts = np.unique(np.concatenate([[0, len(loads)], np.searchsorted(running, marks), giants, giants + 1]))
+    return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
 
 
 def plan(x: Block, y: Block, limits: TileLimits, triangle: bool) -> Iterator[Tile]:
     """Tiles that cover x against y; with `triangle`, only those on and above the diagonal."""
-    rows, columns = spans(x, _beside(y, x, limits)), spans(y, _beside(x, y, limits))
+    return grid(spans(x, _beside(y, x, limits)), spans(y, _beside(x, y, limits)), triangle)
+
+
+def grid(rows: list[slice], columns: list[slice], triangle: bool) -> Iterator[Tile]:
     for j, column in enumerate(columns):
         for row in rows[: j + 1] if triangle else rows:
             yield Tile(row, column)
