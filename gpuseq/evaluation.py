@@ -26,7 +26,7 @@ STANDARD_ERRORS = 2.5
 
 
 class Score(NamedTuple):
-    """One measure's k-NN accuracy on each split, and how well its k-medoids clusters agree with the labels."""
+    """One measure's k-NN accuracy on each split, and how its k-medoids clusters agree with the labels."""
 
     accuracies: NDArray[np.float64]
     ari: float
@@ -71,7 +71,7 @@ class Evaluation:
 
     @property
     def order_matters(self) -> bool:
-        """Whether shuffling costs accuracy. Beating the bag is no proof: it also ignores lengths and counts."""
+        """Whether shuffling costs accuracy. Beating the bag is no proof: it ignores lengths too."""
         return self.scores[self.best_ordered].beats(self.control)
 
     @property
@@ -165,8 +165,9 @@ def evaluate(
 
     sample = f"A sample of {len(X):,} out of " if len(X) < len(whole) else ""
     setting = (
-        f"{sample}{len(whole):,} sequences in {classes.max() + 1:,} classes. {k}-NN accuracy is the mean over "
-        f"{repeats:,} stratified 70/30 splits,\nwith its standard deviation. ARI and AMI compare k-medoids clusters with the classes."
+        f"{sample}{len(whole):,} sequences in {classes.max() + 1:,} classes.\n"
+        f"{k}-NN accuracy: mean and standard deviation over {repeats:,} stratified 70/30 splits.\n"
+        "ARI and AMI compare k-medoids clusters with the classes."
     )
     tested = np.bincount(classes[tests[0]])
     return Evaluation(scores, best, float(tested.max() / tested.sum()), setting)
@@ -189,7 +190,8 @@ def stratified_tests(classes: NDArray, repeats: int, rng: np.random.Generator) -
     sizes = np.bincount(classes)
     if np.count_nonzero(sizes > 1) < 2:
         raise ValueError(
-            f"two classes of two sequences or more are needed; got {len(classes):,} sequences in {len(sizes):,} classes"
+            "the labels must give at least two classes of two sequences or more; "
+            f"got {len(classes):,} sequences in {len(sizes):,} class{'es' * (len(sizes) != 1)}"
         )
     chosen = ragged.positions(ragged.offsets_of(sizes)) < np.repeat(np.rint(TEST_SHARE * sizes), sizes)
     tests = np.empty((repeats, len(classes)), bool)

@@ -45,8 +45,11 @@ def generate(
 ) -> None:
     """Write generated, labelled sequences.
 
-    DIST is a whole number, normal:MEAN,SD or lognormal:MEAN,SD or zipf:EXPONENT (each may end in
-    ,low=N,high=N), or uniform:LOW,HIGH. Two classes that differ only in order: --drift 50 --drift -50
+    DIST is a whole number, uniform:LOW,HIGH, normal:MEAN,SD, lognormal:MEAN,SD or zipf:EXPONENT.
+
+    Bounds go at the end, as in normal:20,4,low=5,high=40.
+
+    For two classes that differ only in order: --drift 50 --drift -50
     """
     from gpuseq.datasets import make_sequences
     from gpuseq.io.writing import output_format, write

@@ -38,7 +38,9 @@ def alignment(
     )
     top, bottom = (max(1, (kept + own).max(initial=0)) for own in (removed, added))
     named = len(steps) <= MOST_NAMED_STEPS and max(top, bottom) <= MOST_NAMED_ITEMS
-    ax = axes(ax, (np.clip(1 + len(steps), 6, 16), 2 + (top + bottom) / 4) if named else (10, 4))
+    longest = max((len(shorten(item)) for s in steps for item in s.kept | s.removed | s.added), default=0)
+    wanted = np.clip(1 + len(steps) * (longest + 4) / CHARACTERS_PER_INCH, 6, 16)
+    ax = axes(ax, (wanted, 1.5 + (top + bottom) / 4) if named else (10, 4))
 
     # The middle strip is one item high where it holds numbers, and a tenth of the picture otherwise.
     gap, edges = 0.5 if named else (top + bottom) / 20, np.arange(len(steps) + 1) + 0.5
