@@ -79,8 +79,8 @@ def assemble(tables: list[Events], options: Options, notes: dict[str, str]) -> S
     del blocks
     if lengths.max() > MAX_LENGTH or sizes.max() > MAX_SET_SIZE:
         raise ValueError(
-            f"the longest sequence, {excerpt(names[int(lengths.argmax())])}, has {lengths.max():,} sets and the "
-            f"largest set {sizes.max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
+            f"sequence {excerpt(names[int(lengths.argmax())])} has {lengths.max():,} sets, and the largest "
+            f"set {sizes.max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
         )
     # The sets are sorted already, and `from_codes` would take as much memory again to make sure.
     X = Sequences(ragged.offsets_of(lengths), ragged.offsets_of(sizes), codes, vocabulary, np.empty(0), None)

@@ -54,7 +54,7 @@ def read_parquet(path: Path, options: Options) -> Sequences | Events:
             names = {name: schema.names[at] for name, at in options.positions_in(schema.names).items()}
             metadata = pq.read_metadata(source)
             return events_of(lambda name: _column(path, metadata, schema.field(names[name])), options)
-        except (OSError, KeyError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        except (OSError, LookupError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(f"it is not a whole Parquet file: {error}") from None
 
 

@@ -101,7 +101,10 @@ def _fit(cells: Sequence[str], options: Options) -> tuple[int, int]:
 
 
 def _clean(cell: str) -> str:
-    return unguarded(unicodedata.normalize("NFC", cell.strip()))
+    """What cannot be seen in a spreadsheet makes no difference: padding, no-break spaces, how é is coded."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\u202f", " ")
+    return unguarded(cell.strip())
 
 
 def _events(header: Sequence[str], rows: Iterable[Row], options: Options, unit: str) -> Events:
@@ -116,7 +119,7 @@ def _events(header: Sequence[str], rows: Iterable[Row], options: Options, unit: 
             if "".join(cells).strip():
                 if len(cells) != width:
                     raise ValueError(
-                        f"{unit} {number}: it has {len(cells)} cells, but the header has {width}"
+                        f"{unit} {number}: the header has {width} cells, and this row {len(cells)}"
                     )
                 numbers.append(number)
                 yield pick(cells)

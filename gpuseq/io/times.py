@@ -16,7 +16,8 @@ from gpuseq.io.text import excerpt
 
 _PLACEHOLDERS = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "none", "null"})
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-_PACKED_DATE = re.compile(r"(?:19|20)[0-9]{6}|[0-3][0-9][0-3][0-9](?:19|20)[0-9]{2}")
+# Dates that look like numbers: 20240131, 31012024, 01.2024.
+_PACKED_DATE = re.compile(r"(?:19|20)[0-9]{6}|(?:[0-3][0-9][0-3][0-9]|[01][0-9]\.)(?:19|20)[0-9]{2}")
 # In other centuries, nanoseconds would overflow.
 _ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?", re.ASCII)
 # Dates kept as numbers: how many make a day, and the day that is 0.
@@ -120,7 +121,7 @@ def _number_keys(numbers: NDArray, options: Options) -> tuple[NDArray, str]:
     if options.date_format not in _COUNTERS:
         raise ValueError(
             f"period={options.period!r} needs dates, but the column {options.time!r} holds numbers: "
-            f"say what they count with date_format= (--date-format), one of {', '.join(_COUNTERS)}"
+            f"set date_format= (--date-format) to {', '.join(_COUNTERS)} or a pattern such as '%Y%m'"
         )
     per_day, origin = _COUNTERS[options.date_format]
     days = np.datetime64(origin) + (numbers.astype(float) // per_day).astype(np.int64)

@@ -75,6 +75,8 @@ def test_gzip_and_encodings(tmp_path):
         (["1e1", "9.5", "10.0", "-3"], {}, [{3}, {1}, {0, 2}]),
         ([f"{10**20 + 1}", f"{10**20}"], {}, [{1}, {0}]),
         (["10:00", "9:30"], {}, [{1}, {0}]),
+        (["01.2025", "02.2024"], {}, [{1}, {0}]),
+        (["13\u00a0Jan\u00a02024 1:00\u202fPM", "13 Jan 2024 13:00"], {}, [{0, 1}]),
         (["1/13/2024 1:00 PM", "1/13/2024 12:30 AM", "1/13/2024"], {}, [{2}, {1}, {0}]),
         (["2024-01-02T00:30+02:00", "2024-01-01T23:00Z", "2024-01-01 22:30+00:00"], {}, [{0, 2}, {1}]),
         (["2024-01-02T00:30+02:00", "2024-01-01T23:00Z"], {"period": "day"}, [{1}, {0}]),
@@ -116,8 +118,8 @@ def test_doubtful_times_are_refused(tmp_path, times, options, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table() + "\n8,2024-01", "line 7: it has 2 cells"),
-        (table() + "8,2024-01-01,a,b\n", "line 6: it has 4 cells"),
+        (table() + "\n8,2024-01", "line 7: the header has 3 cells, and this row 2"),
+        (table() + "8,2024-01-01,a,b\n", "line 6: .*this row 4"),
         (table().replace("NA", '"NA'), "line 2: a quote"),
         (table().replace("NA", '"NA').replace("café", '"café"'), "line 2: a quote"),
         (table().replace("sku", "code"), "no column 'sku'; its columns are 'customer', 'date', 'code'"),
