@@ -23,7 +23,7 @@ def _seed():
 @pytest.fixture(params=["kernels", "plain"])
 def _routes(request, monkeypatch):
     if request.param == "plain":
-        monkeypatch.setattr(cpu, "soft_gain", plain.soft_gain)
+        monkeypatch.setattr(cpu, "soft_distance", plain.soft_distance)
 
 
 every_route = pytest.mark.usefixtures("_routes")
@@ -151,13 +151,9 @@ def test_the_alignment_has_a_gradient():
 
 @pytest.mark.parametrize("align", [False, True])
 def test_the_operator_is_well_registered(align):
-    cost, gap = (
-        torch.rand(2, 2, 2, requires_grad=True),
-        torch.rand(2, dtype=torch.float64, requires_grad=True),
-    )
-    results = torch.library.opcheck(
-        ops.soft_gain, (cost, gap, torch.tensor([2, 1]), torch.tensor([2, 2]), 0.5, align)
-    )
+    cost, lengths = torch.rand(2, 2, 2, requires_grad=True), torch.tensor([[2, 1], [2, 2]])
+    prices = [torch.rand(2, dtype=torch.float64, requires_grad=True) for _ in range(2)]
+    results = torch.library.opcheck(ops.soft_distance, (cost, *lengths, *prices, 0.5, align))
     assert set(results.values()) == {"SUCCESS"}
 
 
@@ -208,7 +204,7 @@ def test_an_empty_batch():
         ({"cost": torch.zeros(3, 4)}, ValueError, r"shape \(batch, n, m\), got \(3, 4\)"),
         ({"cost": np.zeros((2, 3, 4))}, TypeError, "real tensor, got ndarray"),
         ({"lengths_a": [1]}, ValueError, r"lengths_a must have the shape \(2,\)"),
-        ({"lengths_a": [1, 4]}, ValueError, "lengths_a must lie between"),
+        ({"lengths_a": [1, 4]}, ValueError, r"between 0 and 3, but lengths_a\[1\] is 4"),
         ({"lengths_b": [-1, 4]}, ValueError, "lengths_b must lie between"),
         ({"lengths_b": [1.5, 2]}, TypeError, "integers"),
         ({"gamma": 0}, ValueError, "gamma must be positive"),
@@ -226,6 +222,6 @@ def test_bad_arguments_are_named(arguments, error, message):
 
 def test_the_operator_guards_its_kernels_from_bad_lengths():
     with pytest.raises(ValueError, match="lengths"):
-        ops.soft_gain(
-            torch.zeros(1, 2, 2), torch.ones(1).double(), torch.tensor([9]), torch.tensor([2]), 1.0, True
+        ops.soft_distance(
+            torch.zeros(1, 2, 2), *torch.tensor([[9], [2]]), *torch.ones(2, 1).double(), 1.0, True
         )

@@ -36,7 +36,11 @@ def checked_lengths(lengths: Lengths, name: str, batch: int, longest: int, devic
     if batch and (given.is_floating_point() or given.is_complex() or given.dtype == torch.bool):
         raise TypeError(f"{name} must hold integers, got {given.dtype}")
     given = given.long()
-    require((given >= 0) & (given <= longest), f"{name} must lie between 0 and the padded length")
+    if not given.is_cpu or torch.compiler.is_compiling():
+        require((given >= 0) & (given <= longest), f"{name} must lie between 0 and the padded length")
+    elif batch and not 0 <= min(listed := given.tolist()) <= max(listed) <= longest:
+        pair = next(pair for pair, length in enumerate(listed) if not 0 <= length <= longest)
+        raise ValueError(f"{name} must lie between 0 and {longest}, but {name}[{pair}] is {listed[pair]}")
     return given.to(device, non_blocking=device.type == "cuda")
 
 

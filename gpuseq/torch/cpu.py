@@ -1,4 +1,4 @@
-"""The soft gain of CPU tensors: Numba kernels on `torch.get_num_threads()` threads."""
+"""The soft distance of CPU tensors: Numba kernels on `torch.get_num_threads()` threads."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -11,48 +11,53 @@ from gpuseq.torch import cpu_kernels, plain
 
 # Half a millisecond of work, which repays starting a thread.
 CELLS_PER_THREAD = 1 << 19
+# From this size NumPy asks for huge pages. Torch never does, and its page faults would take longer than the
+# recurrence, so NumPy allocates the results.
+HUGE_PAGE_CELLS = 1 << 20
 
 
-def soft_gain(
-    cost: Tensor, gap: Tensor, lengths_a: Tensor, lengths_b: Tensor, gamma: float, align: bool
+def soft_distance(
+    cost: Tensor, n: Tensor, m: Tensor, insert: Tensor, delete: Tensor, gamma: float, align: bool
 ) -> tuple[Tensor, Tensor]:
-    costs = cost.numpy(force=True)
-    gaps = np.ascontiguousarray(gap.numpy(force=True), np.float64)
-    n, m = (np.ascontiguousarray(lengths.numpy(), np.int64) for lengths in (lengths_a, lengths_b))
+    inputs = [tensor.numpy(force=True) for tensor in (cost, n, m, insert, delete)]
+    costs, lengths_a, lengths_b = inputs[:3]
     batch, height, width = costs.shape
-    if {gaps.shape, n.shape, m.shape} != {(batch,)} or ((n < 0) | (n > height) | (m < 0) | (m > width)).any():
-        raise ValueError(f"the lengths must fit a cost of shape {costs.shape}")
-    # NumPy asks for huge pages and torch does not. Page faults would cost as much as the recurrence.
-    gains, alignments = np.empty(batch), np.empty((batch, height, width * align), costs.dtype)
+    if any(len(array) != batch for array in inputs):
+        raise ValueError(f"the lengths and prices must have {batch} entries, as the cost has")
+    distances, alignments = (
+        np.empty(batch, costs.dtype),
+        np.empty((batch, height, width * align), costs.dtype),
+    )
 
     def solve(part: slice) -> None:
-        cpu_kernels.soft_gains(
-            costs[part], gaps[part], n[part], m[part], gamma, gains[part], alignments[part]
-        )
+        cpu_kernels.solve(*(array[part] for array in inputs), gamma, distances[part], alignments[part])
 
-    first, *others = _even_parts(n * m)
-    with ThreadPoolExecutor(max(1, len(others))) as pool:
-        helped = pool.map(solve, others)
-        solve(first)
-        list(helped)
-
-    gain, alignment = torch.from_numpy(gains), torch.from_numpy(alignments) if align else cost.new_empty(0)
-    if not np.isfinite(gains).all():
-        beyond = ~gain.isfinite()
-        wider = soft_gain if cost.dtype == torch.float32 else plain.soft_gain
-        gain[beyond], redone = wider(
-            cost[beyond].double(), gap[beyond], lengths_a[beyond], lengths_b[beyond], gamma, align
-        )
-        if align:
-            alignment[beyond] = redone.to(cost.dtype)
-    return gain, alignment
-
-
-def _even_parts(cells: np.ndarray) -> list[slice]:
-    """A run of pairs for each thread that has enough to do."""
-    threads = min(torch.get_num_threads(), cells.sum() // CELLS_PER_THREAD)
+    threads = min(torch.get_num_threads(), costs.size // CELLS_PER_THREAD)
     if threads < 2:
-        return [slice(None)]
+        cpu_kernels.solve(*inputs, gamma, distances, alignments)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(solve, _even_parts(lengths_a * lengths_b + 1, threads)))
+
+    distance, alignment = torch.from_numpy(distances), torch.from_numpy(alignments)
+    if not np.isfinite(distances).all():
+        beyond = ~distance.isfinite()
+        wider = soft_distance if cost.dtype == torch.float32 else plain.soft_distance
+        redone = wider(
+            cost[beyond].double(), n[beyond], m[beyond], insert[beyond], delete[beyond], gamma, align
+        )
+        distance[beyond], alignment[beyond] = (result.to(cost.dtype) for result in redone)
+    return distance, alignment
+
+
+def scaled(alignment: Tensor, factors: Tensor) -> Tensor:
+    """Each pair's alignment times its factor."""
+    out = torch.from_numpy(np.empty_like(alignment.numpy(force=True)))
+    return torch.mul(alignment, factors.view(-1, 1, 1), out=out)
+
+
+def _even_parts(cells: np.ndarray, threads: int) -> list[slice]:
+    """Up to `threads` runs of pairs, with about as many cells in each."""
     middles = cells.cumsum() - cells / 2
     cuts = np.searchsorted(middles, cells.sum() * np.arange(1, threads) / threads)
     return [slice(start, stop) for start, stop in pairwise(sorted({0, *cuts.tolist(), len(cells)}))]

@@ -53,12 +53,19 @@ class Room(NamedTuple):
     weighings: NDArray
 
 
-def soft_gains(
-    cost: NDArray, gaps: NDArray, n: NDArray, m: NDArray, gamma: float, gains: NDArray, alignment: NDArray
+def solve(
+    cost: NDArray,
+    n: NDArray,
+    m: NDArray,
+    insert: NDArray,
+    delete: NDArray,
+    gamma: float,
+    distances: NDArray,
+    alignment: NDArray,
 ) -> None:
-    """Fill `gains` and, unless its last axis is empty, `alignment`, which must be contiguous.
+    """Fill `distances` and, unless its last axis is empty, `alignment`, which must be contiguous.
 
-    A pair whose ratio of cost to gamma is beyond this type of float gets a gain that is not finite.
+    A pair whose ratio of cost to gamma is beyond this type of float gets a distance that is not finite.
     """
     batch, height, width = cost.shape
     turns, stride = min(batch, TURNS if width <= SHORT_ROW else 1), -(-width // 16) * 16
@@ -72,7 +79,10 @@ def soft_gains(
         np.empty(width, cost.dtype),
         np.empty((turns, 4), cost.dtype),
     )
-    _kernel(8 * cost.itemsize)(cost, gaps, n, m, gamma, gains, alignment, room)
+    # One type for each argument means one compilation.
+    _kernel(8 * cost.itemsize)(
+        cost, *map(np.ascontiguousarray, (n, m, insert, delete)), gamma, distances, alignment, room
+    )
 
 
 @cache
@@ -143,9 +153,16 @@ def _kernel(bits: int) -> Callable:
         return fma(f, carry, x)
 
     @helper
-    def forward_row(costs: Any, weighing: Any, z: Any, z_exponents: Any, matches: Any, ups: Any) -> bool:
+    def forward_row(
+        costs: Any, scale: float, weighing: Any, z: Any, z_exponents: Any, matches: Any, ups: Any
+    ) -> bool:
         """Advance Z by a row, and save its shares if `matches` has room. False if a cost cannot be held."""
-        scale, lowest, highest, gap_mantissa, gap_exponent = weighing
+        lowest, highest, gap_mantissa, gap_exponent = (
+            weighing[0],
+            weighing[1],
+            weighing[2],
+            whole(weighing[3]),
+        )
         left = before = splat(1, real, LANES)
         left_exponent = before_exponent = splat(0, whole, LANES)
         held = before > 0
@@ -191,45 +208,50 @@ def _kernel(bits: int) -> Callable:
             right, right_share, right_match = spread_last(flow), left_share, match
 
     @helper
+    def weighing_for(gap: float, scale: float, shorter: int) -> tuple:
+        """The range of costs that matter, and 2 ** (gap * scale) as a mantissa and an exponent."""
+        # Beyond this, a weight's exponent would outgrow ROUNDER, or that of Z its integer.
+        reach = min(2.0 ** (FRACTION - 1) - 2 * NEGLIGIBLE, 2.0 ** (bits - 3) / max(1, shorter))
+        power = gap * scale
+        lowest = -reach / scale if abs(power) <= reach else math.nan
+        return lowest, (power + NEGLIGIBLE) / scale, 2 ** (power - np.floor(power)), np.floor(power)
+
+    @helper
     def forward(
-        cost: Any, gaps: Any, n: Any, m: Any, scale: float, gains: Any, alignment: Any, room: Room
+        cost: Any,
+        n: Any,
+        m: Any,
+        insert: Any,
+        delete: Any,
+        scale: float,
+        distances: Any,
+        alignment: Any,
+        room: Room,
     ) -> None:
         z, z_exponents, ups, gathered, weighings = room
         for pair in range(len(cost)):
-            # Beyond this, a weight's exponent would outgrow ROUNDER, or that of Z its integer.
-            reach = min(
-                2.0 ** (FRACTION - 1) - 2 * NEGLIGIBLE, 2.0 ** (bits - 3) / max(1, min(n[pair], m[pair]))
-            )
-            gap = gaps[pair] * scale
-            gains[pair] = 0 if abs(gap) <= reach else math.nan
-            weighings[pair, 0], weighings[pair, 1] = -reach / scale, (gap + NEGLIGIBLE) / scale
-            weighings[pair, 2], weighings[pair, 3] = 2 ** (gap % 1), gap // 1
-            z[pair], z_exponents[pair] = 1, 0
+            for k, value in enumerate(
+                weighing_for(insert[pair] + delete[pair], scale, min(n[pair], m[pair]))
+            ):
+                weighings[pair, k] = value
+            z[pair], z_exponents[pair], distances[pair] = 1, 0, 0
         for i in range(cost.shape[1]):
             for pair in range(len(cost)):
                 if i >= n[pair]:
                     continue
-                costs = cost[pair, i, : m[pair]]
+                costs, matches = cost[pair, i, : m[pair]], alignment[pair, i, : m[pair]]
                 if cost.strides[2] != cost.itemsize:
                     for j in range(len(costs)):
                         gathered[j] = costs[j]
                     costs = gathered[: m[pair]]
-                weighing = (
-                    real(scale),
-                    weighings[pair, 0],
-                    weighings[pair, 1],
-                    weighings[pair, 2],
-                    whole(weighings[pair, 3]),
-                )
                 if not forward_row(
-                    costs, weighing, z[pair], z_exponents[pair], alignment[pair, i, : m[pair]], ups[i, pair]
+                    costs, real(scale), weighings[pair], z[pair], z_exponents[pair], matches, ups[i, pair]
                 ):
-                    gains[pair] = math.nan
+                    distances[pair] = math.nan
         for pair in range(len(cost)):
-            if m[pair]:
-                gains[pair] += (
-                    z_exponents[pair, m[pair] - 1] + math.log2(np.float64(z[pair, m[pair] - 1]))
-                ) / scale
+            last = max(m[pair] - 1, 0)
+            gain = (z_exponents[pair, last] + math.log2(np.float64(z[pair, last]))) / scale
+            distances[pair] += delete[pair] * n[pair] + insert[pair] * m[pair] - gain
 
     @helper
     def backward(n: Any, m: Any, alignment: Any, room: Room) -> None:
@@ -245,14 +267,25 @@ def _kernel(bits: int) -> Callable:
 
     @compiled(variant=bits)
     def run(
-        cost: Any, gaps: Any, n: Any, m: Any, gamma: float, gains: Any, alignment: Any, room: Room
+        cost: Any,
+        n: Any,
+        m: Any,
+        insert: Any,
+        delete: Any,
+        gamma: float,
+        distances: Any,
+        alignment: Any,
+        room: Room,
     ) -> None:
+        for pair in range(len(cost)):
+            if not (0 <= n[pair] <= cost.shape[1] and 0 <= m[pair] <= cost.shape[2]):
+                raise ValueError("the lengths must lie between 0 and the padded lengths")
         # Rounding the scale once amounts to a gamma that is off in its last digit, which is harmless.
         scale = np.float64(real(1 / (gamma * math.log(2))))
         for start in range(0, len(cost), len(room.z)):
-            turn = slice(start, start + len(room.z))
-            forward(cost[turn], gaps[turn], n[turn], m[turn], scale, gains[turn], alignment[turn], room)
+            k = slice(start, start + len(room.z))
+            forward(cost[k], n[k], m[k], insert[k], delete[k], scale, distances[k], alignment[k], room)
             if alignment.size:
-                backward(n[turn], m[turn], alignment[turn], room)
+                backward(n[k], m[k], alignment[k], room)
 
     return run

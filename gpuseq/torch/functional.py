@@ -68,40 +68,40 @@ def _solve(
     align: bool,
 ) -> tuple[Tensor, Tensor]:
     cost = at_least_float32(cost, "cost", "batch", "n", "m")
-    batch, n, m = cost.shape
-    lengths_a = checked_lengths(lengths_a, "lengths_a", batch, n, cost.device)
-    lengths_b = checked_lengths(lengths_b, "lengths_b", batch, m, cost.device)
-    cost, delete, deletions = _gaps(cost, delete, "delete", lengths_a, axis=1)
-    cost, insert, insertions = _gaps(cost, insert, "insert", lengths_b, axis=2)
-    gap = delete + insert
-    align |= torch.is_grad_enabled() and (cost.requires_grad or gap.requires_grad)
+    batch, height, width = cost.shape
+    n = checked_lengths(lengths_a, "lengths_a", batch, height, cost.device)
+    m = checked_lengths(lengths_b, "lengths_b", batch, width, cost.device)
+    insert, delete = _prices(insert, "insert", cost, m, width), _prices(delete, "delete", cost, n, height)
+    # Prices that differ by element move into the cost, as a discount on each match.
+    unmatched = []
+    if insert.ndim == 2:
+        unmatched.append(insert.sum(1))
+        cost, insert = cost - insert.to(cost.dtype)[:, None, :], insert.new_zeros(batch)
+    if delete.ndim == 2:
+        unmatched.append(delete.sum(1))
+        cost, delete = cost - delete.to(cost.dtype)[:, :, None], delete.new_zeros(batch)
+    align |= torch.is_grad_enabled() and (cost.requires_grad or insert.requires_grad or delete.requires_grad)
     # A custom op drops the tangents of forward-mode differentiation without a word.
-    soft_gain = ops.soft_gain if forward_ad._current_level < 0 else plain.soft_gain
-    gain, alignment = soft_gain(cost, gap, lengths_a, lengths_b, checked_gamma(gamma), align)
-    return (deletions + insertions - gain).to(cost.dtype), alignment
+    route = ops if forward_ad._current_level < 0 else plain
+    distance, alignment = route.soft_distance(cost, n, m, insert, delete, checked_gamma(gamma), align)
+    return sum(unmatched, distance).to(cost.dtype) if unmatched else distance, alignment
 
 
-def _gaps(
-    cost: Tensor, price: float | Tensor, name: str, lengths: Tensor, axis: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The cost, one price for each pair, and the price of leaving the whole of this side unmatched.
-
-    A price that differs by element moves into the cost, as a discount on each match.
-    """
-    batch, longest, wide = cost.shape[0], cost.shape[axis], widest_float(cost.device)
+def _prices(price: float | Tensor, name: str, cost: Tensor, lengths: Tensor, longest: int) -> Tensor:
+    """A price for each pair, or for each element with 0 in the padding."""
+    batch, wide = cost.shape[0], widest_float(cost.device)
     if not isinstance(price, Tensor):
         if not -math.inf < price < math.inf:
             raise ValueError(f"{name} must be finite, got {price}")
-        each = cost.new_full((batch,), float(price), dtype=wide)
-        return cost, each, each * lengths
+        return cost.new_full((batch,), float(price), dtype=wide)
     price = price.to(cost.device, wide, non_blocking=cost.is_cuda)
     if price.shape == (batch, longest):
         price = price.where(within(lengths, longest), 0)
-    elif price.shape not in ((), (1,), (batch,)):
+    elif price.shape in ((), (1,), (batch,)):
+        price = price.expand(batch)
+    else:
         raise ValueError(
             f"{name} must have the shape (), ({batch},) or ({batch}, {longest}), got {tuple(price.shape)}"
         )
     require(price.isfinite(), f"{name} must be finite")
-    if price.ndim == 2:
-        return cost - price.to(cost.dtype).unsqueeze(3 - axis), price.new_zeros(batch), price.sum(1)
-    return cost, price.expand(batch), price * lengths
+    return price

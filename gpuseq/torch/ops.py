@@ -1,6 +1,5 @@
-"""The custom operator behind every soft distance, and its gradient."""
+"""The custom operator behind every soft distance, and its derivatives."""
 
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -8,64 +7,72 @@ from torch import Tensor
 
 from gpuseq.torch import cpu, plain
 
+torch.library.define(
+    "gpuseq::soft_distance",
+    "(Tensor cost, Tensor n, Tensor m, Tensor insert, Tensor delete, float gamma, bool align) -> (Tensor, Tensor)",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+soft_distance = torch.ops.gpuseq.soft_distance.default
+"""The distances and the expected alignments; the arguments are those of `plain.soft_distance`.
 
-@torch.library.custom_op("gpuseq::soft_gain", mutates_args=())
-def soft_gain(
-    cost: Tensor, gap: Tensor, lengths_a: Tensor, lengths_b: Tensor, gamma: float, align: bool
-) -> tuple[Tensor, Tensor]:
-    """What all alignments together save over deleting and inserting everything, and the expected alignment.
-
-    Args:
-        cost: (batch, n, m), float32 or float64.
-        gap: (batch,), an insertion plus a deletion, in the device's widest float type. So is the gain.
-        lengths_a, lengths_b: (batch,), int64.
-        align: Whether to find the alignment; without it, an empty tensor stands in its place. It is found
-            along with the gain, while the pair is still in the cache, and is all that the gradient needs.
-    """
-    return _route(cost).soft_gain(cost, gap, lengths_a, lengths_b, gamma, align)
+The alignment is all that the gradient needs, so the kernels' backward sweep runs right after the forward
+one, while the pair is still in the cache.
+"""
 
 
-def _route(cost: Tensor) -> ModuleType:
-    if cost.is_cpu and cost.numel():
-        return cpu
-    return plain
+@torch.library.impl("gpuseq::soft_distance", "default")
+def _run(cost: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    route = cpu if cost.is_cpu and cost.numel() else plain
+    return route.soft_distance(cost, *rest)
 
 
-@soft_gain.register_fake
-def _shapes(
-    cost: Tensor, gap: Tensor, lengths_a: Tensor, lengths_b: Tensor, gamma: float, align: bool
-) -> tuple[Tensor, Tensor]:
-    return gap.new_empty(gap.shape), cost.new_empty(cost.shape if align else (0,))
+@torch.library.register_fake("gpuseq::soft_distance")
+def _shapes(cost: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    batch, height, width = cost.shape
+    return cost.new_empty(batch), cost.new_empty(batch, height, width if rest[-1] else 0)
 
 
 def _remember(ctx: Any, inputs: tuple, output: tuple[Tensor, Tensor]) -> None:
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*inputs[:4], output[1])
-    ctx.gamma, ctx.align = inputs[4:]
+    ctx.save_for_backward(*inputs[:5], output[1])
+    ctx.gamma, ctx.align = inputs[5:]
 
 
-def _backward(ctx: Any, gain_grad: Tensor | None, alignment_grad: Tensor | None) -> tuple:
-    cost, *rest, alignment = ctx.saved_tensors
-    terms = []
-    if gain_grad is not None:
-        # The alignment is an output, so a second derivative comes back here as its gradient.
-        known = alignment if ctx.align else soft_gain(cost, *rest, ctx.gamma, True)[1]
-        terms.append(known * -gain_grad.to(cost.dtype)[:, None, None])
-    if alignment_grad is not None and ctx.align:
-        terms.append(_curvature(alignment_grad, cost, *rest, ctx.gamma))
-    if not terms:
-        return (None,) * 6
-    cost_grad = sum(terms[1:], terms[0])
-    # The gain depends on gap - cost alone.
-    gap_grad = -cost_grad.sum((1, 2)).to(rest[0].dtype) if ctx.needs_input_grad[1] else None
-    return cost_grad, gap_grad, None, None, None, None
+def _backward(ctx: Any, distance_grad: Tensor | None, alignment_grad: Tensor | None) -> tuple:
+    *inputs, alignment = ctx.saved_tensors
+    cost, n, m, insert, _ = inputs
+    if not ctx.align:
+        alignment, alignment_grad = soft_distance(*inputs, ctx.gamma, True)[1], None
+    if distance_grad is None:
+        distance_grad = cost.new_zeros(len(cost))
+    cost_grad = _scaled(alignment, distance_grad)
+    # The alignment is an output, so a second derivative comes back here as its gradient.
+    if alignment_grad is not None:
+        cost_grad = cost_grad + _curvature(alignment_grad, ctx.gamma, *inputs)
+    if not any(ctx.needs_input_grad[3:5]):
+        return cost_grad, None, None, None, None, None, None
+    # Each match saves one insertion and one deletion.
+    saved, weight = cost_grad.sum((1, 2)).to(insert.dtype), distance_grad.to(insert.dtype)
+    return cost_grad, None, None, weight * m - saved, weight * n - saved, None, None
 
 
-def _curvature(direction: Tensor, cost: Tensor, gap: Tensor, n: Tensor, m: Tensor, gamma: float) -> Tensor:
+torch.library.register_autograd("gpuseq::soft_distance", _backward, setup_context=_remember)
+
+
+def _scaled(alignment: Tensor, factors: Tensor) -> Tensor:
+    if alignment.is_cpu and not torch.is_grad_enabled() and alignment.numel() >= cpu.HUGE_PAGE_CELLS:
+        return torch.ops.gpuseq.scaled(alignment, factors)
+    return alignment * factors.view(-1, 1, 1)
+
+
+torch.library.define("gpuseq::scaled", "(Tensor alignment, Tensor factors) -> Tensor")
+torch.library.impl("gpuseq::scaled", "cpu", cpu.scaled)
+torch.library.register_fake("gpuseq::scaled", lambda alignment, factors: alignment.new_empty(alignment.shape))
+
+
+def _curvature(direction: Tensor, gamma: float, cost: Tensor, *rest: Tensor) -> Tensor:
     """The Hessian is symmetric, so its product with a direction is the alignment's change along it."""
+    n, m, insert, delete = rest
     return torch.func.jvp(
-        lambda cost: plain.soft_gain(cost, gap, n, m, gamma, True)[1], (cost,), (direction,)
+        lambda cost: plain.soft_distance(cost, n, m, insert, delete, gamma, True)[1], (cost,), (direction,)
     )[1]
-
-
-soft_gain.register_autograd(_backward, setup_context=_remember)

@@ -1,6 +1,6 @@
 """The soft recurrence in plain torch operations, an anti-diagonal at a time, for any device and any ratio.
 
-With w = gap - cost, the gain is G[i,j] = softmax(G[i-1,j], G[i,j-1], G[i-1,j-1] + w[i,j]), and 0 on both
+With w = insert + delete - cost, the gain is G[i,j] = softmax(G[i-1,j], G[i,j-1], G[i-1,j-1] + w[i,j]), and 0 on both
 borders. Each of the three moves takes a share of the paths into its cell. Sending one unit back from the
 last cell, split by those shares, gives the expected alignment: what passes along each diagonal move.
 """
@@ -11,22 +11,31 @@ import torch
 from torch import Tensor
 
 
-def soft_gain(
-    cost: Tensor, gap: Tensor, lengths_a: Tensor, lengths_b: Tensor, gamma: float, align: bool
+def soft_distance(
+    cost: Tensor, n: Tensor, m: Tensor, insert: Tensor, delete: Tensor, gamma: float, align: bool
 ) -> tuple[Tensor, Tensor]:
-    batch, n, m = cost.shape
-    rows = torch.arange(n, device=cost.device)
-    spans = [(d, rows[max(0, d - m + 1) : d + 1]) for d in range(n + m - 1)]
+    """The distances and the expected alignments, in the type of `cost`.
+
+    Args:
+        cost: (batch, height, width), float32 or float64.
+        n, m: (batch,), int64: the lengths without padding.
+        insert, delete: (batch,), in the device's widest float type.
+        align: Whether to find the alignments. If not, their last axis is empty.
+    """
+    batch, height, width = cost.shape
+    gap = insert + delete
+    rows = torch.arange(height, device=cost.device)
+    spans = [(d, rows[max(0, d - width + 1) : d + 1]) for d in range(height + width - 1)]
     # G is held as the differences G[i,j] - G[i-1,j] and G[i,j] - G[i,j-1]. They never outgrow one gain,
     # so they keep their precision on a device that has only float32.
-    down, across = gap.new_zeros(batch, n), gap.new_zeros(batch, m)
-    alignment = cost.new_zeros((batch, n, m) if align else (0,))
+    down, across = gap.new_zeros(batch, height), gap.new_zeros(batch, width)
+    alignment = cost.new_zeros(batch, height, width if align else 0)
     up_shares = torch.zeros_like(alignment)
 
     for diagonal, i in spans:
         j = diagonal - i
         # Paths cross the padding by one route only, which adds nothing to the gain.
-        below, beside = i >= lengths_a[:, None], j >= lengths_b[:, None]
+        below, beside = i >= n[:, None], j >= m[:, None]
         moves = torch.stack([across[:, j], down[:, i], gap[:, None] - cost[:, i, j]])
         moves.masked_fill_(torch.stack([beside & ~below, below, below | beside]), -math.inf)
         best = moves.amax(0)
@@ -38,14 +47,14 @@ def soft_gain(
             up_shares[:, i, j], _, alignment[:, i, j] = (weights / total).to(cost.dtype)
 
     if align:
-        upward, leftward = cost.new_zeros(batch, m), cost.new_zeros(batch, n)
+        upward, leftward = cost.new_zeros(batch, width), cost.new_zeros(batch, height)
         upward[:, -1:] = 1
         for diagonal, i in reversed(spans):
             j = diagonal - i
-            inner = (i < n - 1) & (j < m - 1)
-            slanting = alignment[:, (i + 1) % n, (j + 1) % m].where(inner, 0)
+            inner = (i < height - 1) & (j < width - 1)
+            slanting = alignment[:, (i + 1) % height, (j + 1) % width].where(inner, 0)
             flow = upward[:, j] + leftward[:, i] + slanting
             up, match = up_shares[:, i, j], alignment[:, i, j]
             upward[:, j], leftward[:, i] = flow * up, flow * (1 - up - match).clamp(min=0)
             alignment[:, i, j] = flow * match
-    return down.sum(1), alignment
+    return (delete * n + insert * m - down.sum(1)).to(cost.dtype), alignment
