@@ -16,6 +16,7 @@ _HOMES = {
     "Measure": "measure",
     "Sequences": "sequences",
     "align": "alignment",
+    "bootstrap_lift": "sets.bootstrap",
     "cdist": "pairwise",
     "distance": "pairwise",
     "evaluate": "evaluation",
@@ -26,6 +27,7 @@ _HOMES = {
     "paired": "pairwise",
     "pdist": "pairwise",
     "read": "io.reading",
+    "set_similarity": "sets.similarity",
     "to_events": "io.frames",
     "write": "io.writing",
 }
@@ -48,6 +50,8 @@ if TYPE_CHECKING:
     from gpuseq.pairwise import paired as paired
     from gpuseq.pairwise import pdist as pdist
     from gpuseq.sequences import Sequences as Sequences
+    from gpuseq.sets.bootstrap import bootstrap_lift as bootstrap_lift
+    from gpuseq.sets.similarity import set_similarity as set_similarity
     from gpuseq.weights import idf as idf
 
 
