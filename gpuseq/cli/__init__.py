@@ -8,6 +8,7 @@ import sys
 import typer
 
 from gpuseq.cli.align import align
+from gpuseq.cli.cluster import cluster
 from gpuseq.cli.convert import convert
 from gpuseq.cli.describe import describe
 from gpuseq.cli.evaluate import evaluate
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-COMMANDS: list = [describe, convert, align, evaluate, generate]
+COMMANDS: list = [describe, convert, align, cluster, evaluate, generate]
 for command in COMMANDS:
     app.command()(with_option_groups(command))
 

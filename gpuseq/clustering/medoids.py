@@ -14,6 +14,7 @@ from gpuseq.sequences import Sequences
 LARGEST_WHOLE = 16_000
 """The most sequences whose matrix is held unasked: it takes 1 GB."""
 SAMPLE_SIZE = 4_000
+RUNS = 3
 
 
 class Partition(NamedTuple):
@@ -33,29 +34,28 @@ def require_enough(sequences: int, clusters: int) -> None:
         raise ValueError(f"there are more clusters ({clusters:,}) than sequences ({sequences:,})")
 
 
-def partition_matrix(matrix: NDArray, count: int, rng: np.random.RandomState, runs: int) -> Partition:
+def matrix_fits(sequences: int) -> bool:
+    whole = sequences <= LARGEST_WHOLE and 4 * sequences**2 < available_memory() / 2
+    return whole or sequences <= SAMPLE_SIZE
+
+
+def partition_matrix(matrix: NDArray, count: int, rng: np.random.RandomState, runs: int = RUNS) -> Partition:
     """The best of `runs` runs of FasterPAM."""
     require_enough(len(matrix), count)
     found = (faster_pam(matrix, count, rng) for _ in range(runs))
     return _best(Partition(medoids, *closest(matrix.take(medoids, axis=1))) for medoids in found)
 
 
-def partition_sequences(
+def partition_samples(
     X: Sequences,
     count: int,
     rng: np.random.RandomState,
-    runs: int,
-    sample_size: int | None,
     bulk: dict[str, Any],
+    runs: int = RUNS,
+    sample_size: int | None = None,
 ) -> Partition:
-    """The best of `runs` runs, each on `sample_size` sequences. `bulk` holds the keywords of `cdist`."""
-    require_enough(len(X), count)
-    if sample_size is None:
-        fits = len(X) <= LARGEST_WHOLE and 4 * len(X) ** 2 < available_memory() / 2
-        sample_size = len(X) if fits else max(SAMPLE_SIZE, 2 * count)
-    if sample_size >= len(X):
-        return partition_matrix(cdist(X, **bulk), count, rng, runs)
-
+    """The best, on all of `X`, of the medoids of `runs` samples. `bulk` holds the keywords of `cdist`."""
+    sample_size = sample_size or max(SAMPLE_SIZE, 2 * count)
     found: list[Partition] = []
     for _ in range(runs):
         # As in CLARA, each sample holds the best medoids so far.

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from gpuseq.clustering.medoids import closest, nearest_medoids, partition_matrix, partition_sequences
+from gpuseq.clustering import medoids
 from gpuseq.measure import MeasureLike, as_measure, require_symmetric
 from gpuseq.packing import pack
 from gpuseq.pairwise import cdist
@@ -43,7 +43,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         n_clusters: int = 8,
         *,
         measure: MeasureLike = "edit",
-        n_init: int = 3,
+        n_init: int = medoids.RUNS,
         sample_size: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         backend: str = "auto",
@@ -66,12 +66,16 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
             check_scalar(self.sample_size, "sample_size", Integral, min_val=count)
         rng = check_random_state(self.random_state)
         if self._precomputed:
-            found = partition_matrix(_checked_distances(X), count, rng, self.n_init)
+            found = medoids.partition_matrix(_checked_distances(X), count, rng, self.n_init)
             self.medoids_: Any = None
         else:
             require_symmetric(as_measure(self.measure), "KMedoids")
             X = self._training_set(X, y)
-            found = partition_sequences(X, count, rng, self.n_init, self.sample_size, self._bulk())
+            medoids.require_enough(len(X), count)
+            if medoids.matrix_fits(len(X)) if self.sample_size is None else len(X) <= self.sample_size:
+                found = medoids.partition_matrix(cdist(X, **self._bulk()), count, rng, self.n_init)
+            else:
+                found = medoids.partition_samples(X, count, rng, self._bulk(), self.n_init, self.sample_size)
             self.medoids_ = X[found.medoids]
         if (distinct := len(np.unique(found.labels))) < count:
             message = f"only {distinct:,} of the {count:,} clusters are distinct: ask for fewer"
@@ -103,8 +107,8 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
     def _nearest(self, X: Any) -> tuple[NDArray[np.intp], NDArray]:
         check_is_fitted(self)
         if self._precomputed:
-            return closest(self.transform(X))
-        return nearest_medoids(pack(X), self.medoids_, self._bulk())
+            return medoids.closest(self.transform(X))
+        return medoids.nearest_medoids(pack(X), self.medoids_, self._bulk())
 
     @property
     def _precomputed(self) -> bool:

@@ -1,0 +1,99 @@
+"""`gpuseq cluster`."""
+
+import csv
+import dataclasses
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.options import EngineOptions, MeasureOptions, option
+
+
+@dataclasses.dataclass
+class MethodOptions:
+    clusters: Annotated[
+        int | None,
+        option(
+            "Method",
+            "For kmedoids and hierarchical.",
+            "-k",
+            "--clusters",
+            "--n-clusters",
+            min=1,
+            show_default="5",
+        ),
+    ] = None
+    linkage: Annotated[
+        str | None,
+        option("Method", "For hierarchical: ward, average, complete or single.", show_default="ward"),
+    ] = None
+    eps: Annotated[
+        float | None,
+        option("Method", "For dbscan: the radius.", min=0, show_default="half the sequences are core points"),
+    ] = None
+    min_samples: Annotated[
+        int | None,
+        option("Method", "For dbscan: a core point's neighbours, with itself.", min=1, show_default="5"),
+    ] = None
+    preference: Annotated[
+        float | None,
+        option(
+            "Method", "For affinity: lower gives fewer clusters.", show_default="minus the median distance"
+        ),
+    ] = None
+
+
+def cluster(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file, a folder or a quoted glob pattern.")],
+    settings: MethodOptions,
+    options: MeasureOptions,
+    inputs: InputOptions,
+    engine: EngineOptions,
+    method: Annotated[str, typer.Option(help="kmedoids, dbscan, hierarchical or affinity.")] = "kmedoids",
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", "--out", help="The CSV file for each id's cluster.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="An HTML page of pictures and clusters.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same clusters.")] = 0,
+) -> None:
+    """Group the sequences, and tell what sets each group apart.
+
+    Without --output, the labels go to standard output unless that is a terminal.
+    """
+    from gpuseq.clustering import methods
+    from gpuseq.clustering.summary import summarise
+    from gpuseq.files import replacing
+    from gpuseq.io.reading import find_files
+    from gpuseq.io.spreadsheet import as_text, write_csv
+
+    chosen = methods.choose(method, vars(settings))
+    if report:
+        from gpuseq.clustering.report import page
+    taken = {path.resolve() for path in find_files(file)}
+    for path in filter(None, (output, report)):
+        if path.resolve() in taken:
+            raise ValueError(f"{path} is also the input or the other output: write to another file")
+        taken.add(path.resolve())
+
+    with ExitStack() as stack:
+        labels_draft, report_draft = (
+            path and stack.enter_context(replacing(path)) for path in (output, report)
+        )
+        X = inputs.read(file)
+        summary = summarise(X, chosen, seed, measure=options.measure(X), **engine.keywords())
+        header, rows = ("id", "cluster"), zip(X.ids, summary.labels.tolist(), strict=True)
+        if report_draft:
+            report_draft.write_text(page(summary, file.name), "utf-8", errors="replace")
+        if labels_draft:
+            write_csv(labels_draft, header, rows)
+
+    piped = not output and not sys.stdout.isatty()
+    if piped:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, row) for row in (header, *rows))
+    closing = [f"Wrote {path}" for path in (output, report) if path]
+    closing += [] if output or piped else ["To keep each id's cluster, add --output clusters.csv"]
+    print(summary, *closing, sep="\n", file=sys.stderr if piped else sys.stdout)

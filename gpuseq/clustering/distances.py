@@ -1,0 +1,36 @@
+"""The distances within one collection, which clustering and its summary compute once between them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.clustering.medoids import SAMPLE_SIZE
+from gpuseq.pairwise import cdist
+from gpuseq.sequences import Sequences
+
+
+class Distances:
+    """`bulk` holds the keywords of `cdist`, the measure among them."""
+
+    def __init__(self, X: Sequences, bulk: dict[str, Any]) -> None:
+        self.X = X
+        self.bulk = bulk
+
+    @cached_property
+    def matrix(self) -> NDArray[np.float32]:
+        return cdist(self.X, **self.bulk)
+
+    @property
+    def at_hand(self) -> bool:
+        """Whether `matrix` is computed already, or is as cheap as a sample."""
+        return "matrix" in vars(self) or len(self.X) <= SAMPLE_SIZE
+
+    def sample(self, rows: NDArray, rng: np.random.RandomState) -> tuple[NDArray, NDArray[np.float32]]:
+        """The rising `rows`, or a sample where they are many, and the matrix among those."""
+        if len(rows) > SAMPLE_SIZE:
+            rows = np.sort(rng.choice(rows, SAMPLE_SIZE, replace=False))
+        if len(rows) == len(self.X):
+            return rows, self.matrix
+        return rows, self.matrix[np.ix_(rows, rows)] if self.at_hand else cdist(self.X[rows], **self.bulk)

@@ -1,0 +1,129 @@
+"""The algorithms of `gpuseq cluster`. The keyword parameters of each are the options that it takes."""
+
+import inspect
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import RandomState
+from numpy.typing import NDArray
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+import gpuseq
+from gpuseq.clustering import medoids
+from gpuseq.clustering.distances import Distances
+from gpuseq.extras import needs_extra
+from gpuseq.limits import require_memory
+from gpuseq.measure import require_known
+
+NOISE = -1
+CLUSTERS = 5
+LINKAGES = ("ward", "average", "complete", "single")
+_TOO_MANY = "use --method kmedoids or dbscan, which need no matrix"
+
+
+class Found(NamedTuple):
+    """Labels from 0, or NOISE; how they were found, in words; and each cluster's centre, if it has one."""
+
+    labels: NDArray[np.intp]
+    method: str
+    centres: NDArray[np.intp] | None = None
+
+
+def kmedoids(distances: Distances, rng: RandomState, *, clusters: int | None = None) -> Found:
+    X, count = distances.X, _count(clusters, distances)
+    if medoids.matrix_fits(len(X)):
+        found, method = medoids.partition_matrix(distances.matrix, count, rng), "k-medoids"
+    else:
+        found, method = medoids.partition_samples(X, count, rng, distances.bulk), "k-medoids on samples"
+    # A medoid at distance 0 from an earlier one may be left with no cluster.
+    used, labels = np.unique(found.labels, return_inverse=True)
+    labels[found.medoids[used]] = np.arange(len(used))
+    return Found(labels, method, found.medoids[used])
+
+
+def dbscan(distances: Distances, _: RandomState, *, eps: float | None = None, min_samples: int = 5) -> Found:
+    with needs_extra("sklearn", "DBSCAN"):
+        from sklearn.cluster import DBSCAN
+
+    X, bulk = distances.X, distances.bulk
+    if eps is None:
+        # At the median, half of the sequences are core points.
+        reach = gpuseq.kneighbors(X, X, min(min_samples, len(X)), **bulk)[0][:, -1]
+        eps = float(str(np.quantile(reach, 0.5, method="lower")))
+    graph = gpuseq.radius_neighbors(X, X, eps, **bulk)
+    # The graph holds the neighbours and nothing else. scikit-learn would refuse an eps of 0.
+    model = DBSCAN(eps=2 * eps + 1, min_samples=min_samples, metric="precomputed")
+    return Found(model.fit_predict(graph), f"DBSCAN (eps {eps}, min samples {min_samples})")
+
+
+def hierarchical(
+    distances: Distances, _: RandomState, *, clusters: int | None = None, linkage: str = "ward"
+) -> Found:
+    require_known("linkage", linkage, LINKAGES)
+    count, size = _count(clusters, distances), len(distances.X)
+    # The float32 matrix, and SciPy's two float64 copies of its triangle.
+    require_memory((3, size, size), np.float32, "hierarchical clustering", _TOO_MANY)
+    labels = np.zeros(size, np.intp)
+    if count > 1:
+        tree = hierarchy.linkage(squareform(distances.matrix, checks=False).astype(np.float64), linkage)
+        # Cut by the order of the merges, since tied heights would give fewer clusters than asked for.
+        tree[:, 2] = np.arange(size - 1)
+        labels = hierarchy.fcluster(tree, size - count - 0.5, "distance") - 1
+    return Found(labels, f"hierarchical clustering ({linkage} linkage)")
+
+
+def affinity(distances: Distances, rng: RandomState, *, preference: float | None = None) -> Found:
+    with needs_extra("sklearn", "affinity propagation"):
+        from sklearn.cluster import affinity_propagation
+        from sklearn.exceptions import ConvergenceWarning
+
+    size = len(distances.X)
+    require_memory((6, size, size), np.float64, "affinity propagation", _TOO_MANY)
+    similarity = np.negative(distances.matrix, dtype=np.float64)
+    preference = float(np.median(similarity)) if preference is None else preference
+    if not np.isfinite(preference):
+        raise ValueError(f"--preference must be a finite number; got {preference}")
+    # Distances between sequences are full of ties, on which the messages swing unless damped strongly.
+    settings = {"damping": 0.9, "convergence_iter": 30, "max_iter": 1000, "copy": False}
+    with warnings.catch_warnings(action="ignore"):
+        warnings.simplefilter("error", ConvergenceWarning)
+        try:
+            centres, labels = affinity_propagation(
+                similarity, preference=preference, random_state=rng, **settings
+            )
+        except ConvergenceWarning:
+            raise ValueError(
+                f"affinity propagation did not converge at --preference {preference:.4g}: "
+                "try another, or --method kmedoids"
+            ) from None
+    return Found(labels, f"affinity propagation (preference {preference:.4g})", np.asarray(centres))
+
+
+METHODS: dict[str, Callable[..., Found]] = {
+    method.__name__: method for method in (kmedoids, dbscan, hierarchical, affinity)
+}
+_SPELLINGS = {"affinitypropagation": "affinity", "agglomerative": "hierarchical"}
+
+
+def choose(name: str, options: dict[str, Any]) -> Callable[[Distances, RandomState], Found]:
+    """The named method with its options set; those that are None keep their defaults."""
+    plain = name.lower().replace("-", "").replace("_", "")
+    plain = _SPELLINGS.get(plain, plain)
+    require_known("method", plain, list(METHODS))
+    given = {option: value for option, value in options.items() if value is not None}
+    for option in given:
+        takers = [key for key, method in METHODS.items() if option in inspect.signature(method).parameters]
+        if plain not in takers:
+            raise ValueError(
+                f"--{option.replace('_', '-')} is for --method {' or '.join(takers)}, not {plain}"
+            )
+    return lambda distances, rng: METHODS[plain](distances, rng, **given)
+
+
+def _count(clusters: int | None, distances: Distances) -> int:
+    count = min(CLUSTERS, len(distances.X)) if clusters is None else clusters
+    medoids.require_enough(len(distances.X), count)
+    return count

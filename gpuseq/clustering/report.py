@@ -1,0 +1,67 @@
+"""A summary of clusters as one self-contained HTML page."""
+
+import base64
+import io
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+
+import numpy as np
+
+from gpuseq.clustering.summary import Summary
+from gpuseq.extras import needs_extra
+from gpuseq.labels import number_labels
+from gpuseq.step_table import item_names
+
+with needs_extra("plot", "the report"):
+    import jinja2
+    from matplotlib.axes import Axes
+    from matplotlib.colors import to_hex
+    from matplotlib.figure import Figure
+
+    from gpuseq import plot
+    from gpuseq.plot.canvas import GREY, groups
+
+_DRAWN = 1500
+
+
+def page(summary: Summary, title: str) -> str:
+    distances, labels = summary.distances, summary.labels
+    colours = np.full(len(labels), to_hex(GREY))
+    for group in groups(*number_labels(labels, len(labels))):
+        colours[group.members] = to_hex(group.colour)
+
+    data = distances.matrix if distances.at_hand else distances.X
+    pictures = {
+        name: _picture(partial(draw, data, labels, max_sequences=_DRAWN, **distances.bulk))
+        for name, draw in (("heatmap", plot.heatmap), ("projection", plot.projection))
+    }
+    if len(summary.silhouettes):
+        pictures["silhouette"] = _picture(partial(_draw_silhouettes, summary, colours))
+
+    # Escaping is automatic, so ids and items can only ever be text.
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {"number": "{:,}".format, "percent": "{:.0%}".format}
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    return template.render(
+        title=title, summary=summary, X=distances.X, colours=colours, pictures=pictures, ordered=item_names
+    )
+
+
+def _picture(draw: Callable[..., object]) -> str:
+    figure, png = Figure(figsize=(4.8, 4.2), layout="constrained"), io.BytesIO()
+    draw(ax=figure.subplots())
+    figure.savefig(png, format="png", dpi=150, metadata={"Software": None})
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+
+
+def _draw_silhouettes(summary: Summary, colours: np.ndarray, ax: Axes) -> None:
+    order = np.lexsort((-summary.silhouettes, summary.labels[summary.scored]))
+    values, rows = summary.silhouettes[order], summary.scored[order]
+    for colour in np.unique(colours[rows]):
+        ax.stairs(values * (colours[rows] == colour), orientation="horizontal", fill=True, color=colour)
+    ax.axvline(values.mean(), color="black", linestyle="--", linewidth=1)
+    present, starts, sizes = np.unique(summary.labels[rows], return_index=True, return_counts=True)
+    named = sizes > len(rows) / 25
+    ax.set_yticks((starts + sizes / 2)[named], present[named])
+    ax.set(ylim=(len(rows), 0), xlabel=f"silhouette (mean {values.mean():.2f})", ylabel="cluster")

@@ -1,0 +1,170 @@
+"""Cluster a collection, and describe each cluster: its size, its medoid and the items that set it apart."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import RandomState
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from gpuseq.clustering.distances import Distances
+from gpuseq.clustering.methods import NOISE, Found
+from gpuseq.measure import Measure, require_symmetric
+from gpuseq.sequences import Sequences
+from gpuseq.step_table import item_names
+
+MOST_TRAITS, LEAST_EXCESS = 8, 0.05
+WEAK_SILHOUETTE = 0.1
+_LISTED_CLUSTERS, _LISTED_TRAITS = 20, 3
+
+
+class Trait(NamedTuple):
+    """An item, and the shares of sequences that hold it inside and outside a cluster."""
+
+    item: Hashable
+    inside: float
+    outside: float
+
+
+class Cluster(NamedTuple):
+    size: int
+    mean_length: float
+    medoid: int
+    traits: list[Trait]
+
+
+@dataclass
+class Summary:
+    """Clusters, and how good they are.
+
+    Attributes:
+        labels: Each sequence's cluster, numbered from the largest, or NOISE.
+        scored, silhouettes: The positions of the sequences that have a silhouette, and theirs.
+        by_length: Whether the sequences' lengths alone nearly give their distances.
+    """
+
+    distances: Distances
+    method: str
+    labels: NDArray[np.intp]
+    clusters: list[Cluster]
+    scored: NDArray[np.intp]
+    silhouettes: NDArray[np.float64]
+    by_length: bool
+
+    @property
+    def noise(self) -> int:
+        return int(np.count_nonzero(self.labels == NOISE))
+
+    @property
+    def headline(self) -> str:
+        noise = f" and {self.noise:,} as noise (-1)" if self.noise else ""
+        clustered = _counted(len(self.labels) - self.noise, "sequence")
+        return f"{clustered} in {_counted(len(self.clusters), 'cluster')}{noise}"
+
+    @property
+    def setting(self) -> str:
+        return f"By {self.method}, with {self.distances.bulk['measure']}."
+
+    def remarks(self) -> Iterator[str]:
+        """How far to trust the clusters, and what to try next."""
+        if not len(self.silhouettes):
+            yield "There is no silhouette, as that takes two clusters."
+            return
+        mean = self.silhouettes.mean()
+        sample = f", on {len(self.scored):,} sequences" if len(self.scored) < len(self.labels) else ""
+        yield f"Mean silhouette {mean:.2f}{sample} (1: far apart; 0: touching)."
+        if mean < WEAK_SILHOUETTE:
+            yield "The clusters overlap: read them as segments of one crowd, not as separate groups."
+        if self.by_length:
+            yield "Length accounts for most of these distances; --normalize length compares content instead."
+
+    def __str__(self) -> str:
+        rows = ["cluster     size  length  items that set it apart (held inside, outside)"]
+        for label, cluster in enumerate(self.clusters[:_LISTED_CLUSTERS]):
+            traits = cluster.traits[:_LISTED_TRAITS]
+            names = item_names(frozenset(trait.item for trait in traits))
+            items = ", ".join(
+                f"{names[item][:40]} ({inside:.0%}, {outside:.0%})" for item, inside, outside in traits
+            )
+            rows.append(f"{label:7} {cluster.size:8,} {cluster.mean_length:7.1f}  {items or 'none'}")
+        if len(self.clusters) > _LISTED_CLUSTERS:
+            rows.append(f"and {len(self.clusters) - _LISTED_CLUSTERS:,} more")
+        table = ["", *rows, ""] if self.clusters else []
+        return "\n".join([f"{self.headline}.", self.setting, *table, *self.remarks()])
+
+
+def summarise(
+    X: Sequences, method: Callable[[Distances, RandomState], Found], seed: int, **bulk: Any
+) -> Summary:
+    """Cluster `X` by a method from `methods.choose`. `bulk` holds a `Measure` and the engine's keywords."""
+    require_symmetric(bulk["measure"], "clustering")
+    if not len(X):
+        raise ValueError("there are no sequences to cluster")
+    distances, rng = Distances(X, bulk), RandomState(seed)
+    found = method(distances, rng)
+    sizes = np.bincount(found.labels[found.labels != NOISE])
+    by_size = np.argsort(-sizes, kind="stable")
+    # NOISE indexes the appended entry, and so stays NOISE.
+    labels = np.append(np.argsort(by_size), NOISE)[found.labels]
+    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels + 1).cumsum()[:-1])[1:]
+
+    centres = (
+        found.centres[by_size] if found.centres is not None else [_medoid(distances, m, rng) for m in members]
+    )
+    lengths = X.lengths
+    clusters = [
+        Cluster(len(rows), float(lengths[rows].mean()), int(centre), traits)
+        for rows, centre, traits in zip(members, centres, _traits(X, members), strict=True)
+    ]
+    scored, matrix = distances.sample(np.flatnonzero((labels != NOISE) & (len(members) > 1)), rng)
+    scores, by_length = (
+        silhouettes(matrix, labels[scored]),
+        _by_length(matrix, lengths[scored], bulk["measure"]),
+    )
+    return Summary(distances, found.method, labels, clusters, scored, scores, by_length)
+
+
+def silhouettes(matrix: NDArray, labels: NDArray) -> NDArray[np.float64]:
+    """Rousseeuw's silhouette of each point; 0 for one alone in its cluster, or with no other cluster."""
+    _, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    points = np.arange(len(labels))
+    if len(sizes) < 2:
+        return np.zeros(len(labels))
+    means = csr_array((np.ones(len(own), matrix.dtype), (own, points))) @ matrix / sizes[:, None]
+    within = means[own, points] * sizes[own] / np.maximum(sizes[own] - 1, 1)
+    means[own, points] = np.inf
+    between = means.min(axis=0)
+    scale = np.maximum(within, between)
+    return np.divide(between - within, scale, out=np.zeros(len(own)), where=(scale > 0) & (sizes[own] > 1))
+
+
+def _by_length(matrix: NDArray, lengths: NDArray, measure: Measure) -> bool:
+    if measure.kind == "bag" or measure.normalize is not None or len(matrix) < 3:
+        return False
+    # A few rows tell as much as all. The bound is the distance of sequences that share no item.
+    rows = slice(0, None, len(matrix) // 100 + 1)
+    bounds = (np.maximum if measure.kind == "edit" else np.minimum).outer(lengths[rows], lengths)
+    return bool(np.var(bounds - matrix[rows]) < matrix[rows].var() / 5)
+
+
+def _medoid(distances: Distances, members: NDArray, rng: RandomState) -> int:
+    rows, matrix = distances.sample(members, rng)
+    return rows[matrix.sum(axis=1, dtype=np.float64).argmin()]
+
+
+def _traits(X: Sequences, members: list[NDArray]) -> Iterator[list[Trait]]:
+    """For each cluster, the items whose share of holders most exceeds their share outside it."""
+    bags = X.bags()
+    holders = np.bincount(bags.codes)
+    for rows in members:
+        codes, counts = np.unique(bags[rows].codes, return_counts=True)
+        inside, outside = counts / len(rows), (holders[codes] - counts) / max(len(X) - len(rows), 1)
+        best = np.argsort(outside - inside, kind="stable")[:MOST_TRAITS]
+        best = best[inside[best] - outside[best] >= LEAST_EXCESS]
+        yield [Trait(X.items[codes[t]], float(inside[t]), float(outside[t])) for t in best]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
