@@ -23,7 +23,7 @@ def describe(
     _show({"file": f"{found[0]}" + f" and {len(found) - 1:,} more" * (len(found) > 1)} | notes)
     _show(summary.contents(X))
     _show(summary.first_sequences(X))
-    _show(summary.matrix_cost(X, backend=engine.backend, workers=engine.workers), end="")
+    _show(summary.matrix_cost(X, engine.backend, engine.workers), end="")
 
 
 def _show(facts: dict[str, str], end: str = "\n") -> None:

@@ -46,6 +46,7 @@ def from_events(
     if not isinstance(table, nw.DataFrame | nw.LazyFrame):
         raise TypeError(f"expected a pandas, Polars or Arrow table, got a {type(frame).__name__}")
     header = table.collect_schema().names()
+    options = options.for_header(header)
     names = {name: header[position] for name, position in options.positions_in(header).items()}
     eager = table.select(*set(names.values())).collect() if isinstance(table, nw.LazyFrame) else table
     return assemble([events_of(lambda name: _cells(eager.get_column(names[name])), options)], options, {})

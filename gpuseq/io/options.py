@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
 from gpuseq.io.text import excerpt
 
 FORMATS = ("benson", "spmf", "baskets", "json", "jsonl", "csv", "tsv", "xlsx", "parquet")
+WRITTEN_COLUMNS = ["sequence", "time", "item", "label"]
 NAME_COLUMNS = (
     "name the columns of ids, times and items with sequence=, time= and item= "
     "(--sequence COLUMN --time COLUMN --item COLUMN)"
@@ -50,6 +51,12 @@ class Options:
     def columns(self) -> list:
         """The columns that the user has named."""
         return [name for name in (self.sequence, self.time, *self.items, self.label) if name is not None]
+
+    def for_header(self, header: Sequence[Any]) -> "Options":
+        """A table with just the columns that gpuseq writes needs none of them named."""
+        if self.columns or list(header) not in (WRITTEN_COLUMNS, WRITTEN_COLUMNS[:-1]):
+            return self
+        return replace(self, **{name: name for name in header})
 
     def count_in(self, header: Sequence[Any]) -> int:
         """How many of the named columns a header has."""

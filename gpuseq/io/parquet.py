@@ -51,6 +51,7 @@ def read_parquet(path: Path, options: Options) -> Sequences | Events:
             if b"gpuseq" in (schema.metadata or {}):
                 table = pq.ParquetFile(source, page_checksum_verification=True).read()
                 return _stored(table, load_json(schema.metadata[b"gpuseq"].decode()))
+            options = options.for_header(schema.names)
             names = {name: schema.names[at] for name, at in options.positions_in(schema.names).items()}
             metadata = pq.read_metadata(source)
             return events_of(lambda name: _column(path, metadata, schema.field(names[name])), options)

@@ -75,6 +75,7 @@ def read_xlsx(path: Path, options: Options) -> Events:
     headers = {name: _header(_sheet_rows(rows[:HEADER_WITHIN], 0), options) for name, rows in sheets.items()}
     name = max(names, key=lambda name: _fit(headers[name][1], options))
     row, header = headers[name]
+    options = options.for_header(header)
     options.positions_in(header)
     if len(rivals := [n for n in names if options.count_in(headers[n][1]) == len(options.columns)]) > 1:
         raise ValueError(f"the sheets {rivals} all have these columns: choose one with sheet= (--sheet)")
@@ -110,6 +111,7 @@ def _clean(cell: str) -> str:
 def _events(header: Sequence[str], rows: Iterable[Row], options: Options, unit: str) -> Events:
     if not any(header):
         raise ValueError("it has no header row that names its columns")
+    options = options.for_header(header)
     positions = options.positions_in(header)
     numbers, width = array("q"), len(header)
     pick = itemgetter(*(positions[name] for name in options.columns))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
+from gpuseq import backends, ragged
 from gpuseq.limits import readable_bytes
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences
@@ -59,22 +59,24 @@ def first_sequences(X: Sequences) -> dict[str, str]:
     return shown
 
 
-def matrix_cost(X: Sequences, **engine: Any) -> dict[str, str]:
+def matrix_cost(X: Sequences, backend: str, workers: int | None) -> dict[str, str]:
     """The matrix's size, and its time as judged from growing random samples."""
+    # Left to itself, "auto" would time the samples on a back end for small jobs.
+    backend = backends.choose(backend, workers, _work(X) / 2)[0].name
     shuffled = np.random.default_rng(0).permutation(len(X))[:SAMPLE_SEQUENCES]
     sample = _heads(X[shuffled], SAMPLE_LENGTH)
     sets, seconds = 1000, 0.0
     while True:
         part = sample[: max(2, int(np.searchsorted(sample.sequence_offsets, sets)))]
         # The faster of two runs leaves out what is paid once, such as compiling a kernel.
-        seconds = min(_seconds(part, engine) for _ in range(2))
+        seconds = min(_seconds(part, backend, workers) for _ in range(2))
         if seconds > SAMPLE_SECONDS or len(part) == len(sample):
             break
         sets *= 3
     estimate = seconds * _work(X) / _work(part)
     return {
         "matrix": f"{len(X):,} x {len(X):,}, {readable_bytes(4 * len(X) ** 2)} as float32",
-        "likely time": f"{_duration(estimate)} for the edit distance, judged from {len(part):,} sequences",
+        "likely time": f"{_duration(estimate)} for the edit distance, judged from a sample on {backend}",
     }
 
 
@@ -86,9 +88,9 @@ def _heads(X: Sequences, length: int) -> Sequences:
     return Sequences.from_codes(np.minimum(X.lengths, length), np.diff(offsets), X.codes[members], X.items)
 
 
-def _seconds(X: Sequences, engine: dict[str, Any]) -> float:
+def _seconds(X: Sequences, backend: str, workers: int | None) -> float:
     start = time.perf_counter()
-    cdist(X, progress=False, **engine)
+    cdist(X, backend=backend, workers=workers, progress=False)
     return time.perf_counter() - start
 
 

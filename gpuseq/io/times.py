@@ -54,7 +54,7 @@ def time_keys(
     texts = [part for part in parts if isinstance(part, Column)]
     typed = [part.values for part in parts if isinstance(part, Typed)]
     if bool(texts) + len({values.dtype.kind == "M" for values in typed}) > 1:
-        raise ValueError(f"the column {options.time!r} holds times of different types in different files")
+        raise ValueError("the times are of different types in different files")
     if typed:
         values = typed[0] if len(typed) == 1 else np.concatenate(typed)
         if values.dtype.kind == "M":
@@ -120,7 +120,7 @@ def _number_keys(numbers: NDArray, options: Options) -> tuple[NDArray, str]:
         return _ranks(numbers) if numbers.dtype == object else numbers, "numbers"
     if options.date_format not in _COUNTERS:
         raise ValueError(
-            f"period={options.period!r} needs dates, but the column {options.time!r} holds numbers: "
+            f"period={options.period!r} needs dates, but the times are numbers: "
             f"set date_format= (--date-format) to {', '.join(_COUNTERS)} or a pattern such as '%Y%m'"
         )
     per_day, origin = _COUNTERS[options.date_format]

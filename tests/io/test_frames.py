@@ -122,5 +122,5 @@ def test_event_frames_read_back(library):
     X = gpuseq.pack({"a": [{1, 2**60}, set(), {3}], "b": [], "c": [{3}]}, labels="xyz")
     events = gpuseq.to_events(X, library)
     assert (type(events).__module__.split(".")[0], len(events)) == (library, 6)
-    back = gpuseq.from_events(events, "sequence", "time", "item", label="label", missing="skip")
+    back = gpuseq.from_events(events, missing="skip")
     assert (by_id(back), back.labels.tolist()) == ({"a": [{1, 2**60}, {3}], "c": [{3}]}, ["x", "z"])

@@ -55,7 +55,7 @@ def test_whole_formats_keep_everything(tmp_path, format, data):
 def test_event_tables_read_back(tmp_path, format, sequences):
     X = gpuseq.pack(sequences, ids=[f"={row}" for row in range(len(sequences))])
     gpuseq.write(X, path := tmp_path / f"a.{format}")
-    assert by_id(gpuseq.read(path, sequence="sequence", time="time", item="item")) == by_id(X)
+    assert by_id(gpuseq.read(path)) == by_id(X)
 
 
 @given(nested(st.integers(0, 99)).filter(lambda sequences: sequences and all(sequences)))
