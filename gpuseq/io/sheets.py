@@ -97,6 +97,7 @@ def _header(rows: Iterable[Row], options: Options) -> Row:
 
 
 def _fit(cells: Sequence[str], options: Options) -> tuple[int, int]:
+    options = options.for_header(cells)
     found = options.count_in(cells)
     return found, 0 if 0 < found == len(options.columns) else sum(any(map(str.isalpha, c)) for c in cells)
 
