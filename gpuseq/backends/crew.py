@@ -10,9 +10,10 @@ Piece = TypeVar("Piece")
 
 
 class Crew:
-    def __init__(self, pool: Executor | None = None, size: int = 1) -> None:
+    def __init__(self, pool: Executor | None = None) -> None:
         self._pool = pool
-        self.size = size
+        self.size = 1
+        """How many threads to share among: one, until tiles run short and the others will soon be idle."""
         self.stop = np.zeros(1, np.uint8)
         """Set when the job is cancelled. It is an array so that compiled loops can watch it."""
 

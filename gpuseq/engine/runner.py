@@ -1,8 +1,10 @@
 """Run tasks on the chosen workers, with progress and prompt cancellation."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from itertools import islice
 from typing import TypeVar
 
 from gpuseq.backends.crew import Crew
@@ -28,6 +30,9 @@ def run(
     which also makes a later fork safe.
     """
     remaining, lock, done = iter(tasks), threading.Lock(), 0.0
+    waiting: deque[Task] = deque()
+
+    threaded = total >= _WORTH_THREADS
 
     def serve(backend: Backend, crew: Crew) -> None:
         nonlocal done
@@ -36,18 +41,21 @@ def run(
             while True:
                 with lock:
                     done += finished
-                    task = next(remaining, None)
-                if task is None:
-                    return
+                    waiting.extend(islice(remaining, len(backends) - len(waiting)))
+                    if not waiting:
+                        return
+                    if len(waiting) < len(backends) and threaded:
+                        crew.size = len(backends)
+                    task = waiting.popleft()
                 crew.check()
                 finished = perform(backend, task, crew)
 
     with reporting(progress, total) as report:
-        if total < _WORTH_THREADS:
+        if not threaded:
             serve(backends[0], Crew())
             return
         with ThreadPoolExecutor(len(backends), "gpuseq") as pool:
-            crew = Crew(pool, len(backends))
+            crew = Crew(pool)
             try:
                 running = {pool.submit(serve, backend, crew) for backend in backends}
                 while running:

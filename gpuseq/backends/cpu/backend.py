@@ -20,7 +20,7 @@ from gpuseq.scoring import Terms
 import os
 
 _cache = BlockCache(160 << 20)
-_PIECE_SETS = int(os.environ.get("PIECE", 1024))
+_RUN_SETS = int(os.environ.get("PIECE", 1024))
 _PIECE_CELLS = 1 << 22
 _PAIR_LANES = 4
 """The pair kernel is about as fast as a sweep with this many lanes in use."""
@@ -91,7 +91,8 @@ class CpuBackend(Backend):
                 gains[piece],
             )
 
-        crew.share(run, _pieces((n + 64) * m, _PIECE_CELLS))
+        cuts = _cuts((n + 64) * m, _PIECE_CELLS).tolist()
+        crew.share(run, list(map(slice, cuts, cuts[1:])))
         return gains
 
     def distances(
@@ -123,9 +124,7 @@ def _sweep(
         return
     variant, table, factor = source
     layout = (int(members[0]), len(members), variant.lanes)
-    built: Panel = _cache.get(
-        rows, (*layout, variant.counter), lambda: panel.build(rows, members, variant.lanes, variant.counter)
-    )
+    built = _cache.get(rows, layout, lambda: panel.build(rows, members, variant.lanes))
     side = _remembered(
         rows, (*layout, variant), rule, lambda: _by_cell(sources.row_side(rows, rule, variant), built)
     )
@@ -133,25 +132,17 @@ def _sweep(
         columns, ("columns", variant), rule, lambda: sources.column_side(columns, rule, variant)
     )
     kernel, lengths = sweep.sweep_kernel(variant), columns.lengths[sequences]
+    cuts, tickets = _cuts(lengths + 8, _RUN_SETS), np.zeros(1, np.int64)
+    longest_run = min(len(sequences), _RUN_SETS // 8 + 1), _RUN_SETS + int(lengths.max())
 
-    def run(piece: slice) -> None:
-        work = sweep.workspace(variant, piece.stop - piece.start, int(lengths[piece].sum()), len(members))
+    def run(_: int) -> None:
+        work = sweep.workspace(variant, *longest_run, len(members))
         kernel(
-            built,
-            side,
-            sets_of(columns),
-            streamed,
-            sequences[piece],
-            triangle,
-            table,
-            factor,
-            slots_for(rows),
-            work,
-            crew.stop,
-            gains,
-        )
+            built, side, sets_of(columns), streamed, sequences, cuts, tickets,
+            triangle, table, factor, slots_for(rows), work, crew.stop, gains,
+        )  # fmt: skip
 
-    crew.share(run, _pieces(lengths + 8, _PIECE_SETS))
+    crew.share(run, range(min(crew.size, len(cuts) - 1)))
 
 
 def _by_cell(side: Side, built: Panel) -> Side:
@@ -167,10 +158,9 @@ def _remembered(block: Block, name: tuple, rule: GainRule, build: Any) -> Side:
     return _cache.get(block, (*name, rule), build) if isinstance(rule.cost, str) else build()
 
 
-def _pieces(costs: NDArray, size: int) -> list[slice]:
-    """Runs that each cost about `size`."""
+def _cuts(costs: NDArray, size: int) -> NDArray[np.int64]:
+    """The bounds of runs that each cost at most `size`, beside their first member."""
     running = np.cumsum(costs)
     if running[-1] <= size:
-        return [slice(0, len(costs))]
-    cuts = [0, *(np.flatnonzero(np.diff(running // size)) + 1).tolist(), len(costs)]
-    return list(map(slice, cuts, cuts[1:]))
+        return np.array([0, len(costs)])
+    return np.concatenate([[0], np.flatnonzero(np.diff(running // size)) + 1, [len(costs)]])

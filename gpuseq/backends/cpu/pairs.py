@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.compiling import compiled, inlined
-from gpuseq.backends.cpu.counts import CHUNK_BYTES, MAX_DENSE_ROWS, Sets, counting, index_strip
+from gpuseq.backends.cpu.counts import MAX_DENSE_ROWS, Sets, counting, index_strip
 from gpuseq.backends.cpu.scratch import scratch
 from gpuseq.backends.cpu.sources import Side, Variant, gain_functions
 from gpuseq.backends.cpu.vectors import is_raised, load, maximum, shift_in, splat, spread_last, store
@@ -19,6 +19,7 @@ from gpuseq.blocks import Block
 
 LANES = 16
 _STRIP = 2048
+_GROUP_BYTES = 16
 _DENSE_BYTES = 1 << 20
 
 
@@ -36,7 +37,7 @@ class Workspace(NamedTuple):
     items: NDArray[np.uint32]
     places: NDArray[np.uint16]
     dense: NDArray
-    dense_rows: NDArray[np.int64]
+    notes: NDArray[np.int64]
 
 
 def workspace(variant: Variant, a: Block, b: Block) -> Workspace:
@@ -47,8 +48,8 @@ def workspace(variant: Variant, a: Block, b: Block) -> Workspace:
         scratch("cell_sets", _STRIP, np.int32),
         scratch("items", min(len(a.codes), a.vocabulary) + 1, np.uint32),
         scratch("places", len(a.codes), np.uint16),
-        scratch("dense", _DENSE_BYTES // variant.counter.itemsize, variant.counter),
-        scratch("dense_rows", MAX_DENSE_ROWS + 1, np.int64),
+        scratch("dense", _DENSE_BYTES, np.uint8),
+        scratch("notes", 2 * (MAX_DENSE_ROWS + 1), np.int64).reshape(2, -1),
     )
 
 
@@ -59,8 +60,8 @@ def padded(side: Side) -> Side:
 
 @cache
 def pairs_kernel(variant: Variant) -> Any:
-    counter, state, chunk = variant.counter.type, variant.state.type, CHUNK_BYTES // variant.counter.itemsize
-    add_counts, (column_of, gain) = counting(variant.counter), gain_functions(variant)
+    state, (column_of, gain) = variant.state.type, gain_functions(variant)
+    count = counting(variant.counter, variant.weighted, _GROUP_BYTES, False)
 
     @inlined(variant=variant)
     def advance(
@@ -71,7 +72,6 @@ def pairs_kernel(variant: Variant) -> Any:
         earlier, carry = splat(corner, state, LANES), splat(above, state, LANES)
         for cell in range(0, rows, LANES):
             w = gain(load(work.counts, cell, LANES), side, first + cell, table, column)
-            store(work.counts, cell, splat(0, counter, LANES))
             left = load(work.column, cell, LANES)
             best = maximum(left, shift_in(left, earlier, 1) + w)
             best = maximum(best, shift_in(best, zero, 1))
@@ -87,8 +87,6 @@ def pairs_kernel(variant: Variant) -> Any:
         table: Any, slots: Any, work: Workspace, stop: Any, gains: Any,
     ) -> None:  # fmt: skip
         """Set `gains[k]` for a[rows_a[k]] against b[rows_b[k]]. Runs of one `rows_a` share their index."""
-        for cell in range(0, _STRIP, LANES):
-            store(work.counts, cell, splat(0, counter, LANES))
         indexed, found, zero = -1, 0, np.int64(0)
         for k in range(len(rows_a)):
             start, end = b.sequence_offsets[rows_b[k]], b.sequence_offsets[rows_b[k] + 1]
@@ -104,17 +102,26 @@ def pairs_kernel(variant: Variant) -> Any:
                         slots[code] = 0
                     for cell in range(rows):
                         work.cell_sets[cell] = first + cell
-                    width, indexed = -(-rows // chunk) * chunk, first
+                    indexed = first
                     held = work.cell_sets[:rows]
                     found = index_strip(
-                        a, held, width, slots, work.items, work.places, zero, work.dense, zero
+                        a, held, _GROUP_BYTES, slots, work.items, work.places, zero, work.dense, zero
                     )[0]
                 for cell in range(0, rows, LANES):
                     store(work.column, cell, splat(0, state, LANES))
                 corner = state(0)
                 for j in range(end - start):
-                    add_counts(
-                        work.counts, zero, rows, b, start + j, slots, work.places, work.dense, work.dense_rows
+                    count(
+                        work.counts,
+                        side.keys,
+                        zero,
+                        rows,
+                        b,
+                        start + j,
+                        slots,
+                        work.places,
+                        work.dense,
+                        work.notes,
                     )
                     above = work.borders[j]
                     advance(

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.compiling import compiled
-from gpuseq.backends.cpu.counts import DENSE_BYTES_PER_PLACE, Sets, index_strip
-from gpuseq.backends.cpu.scratch import slots_for
-from gpuseq.backends.cpu.vectors import aligned
+from gpuseq.backends.cpu.counts import Sets, index_strip
+from gpuseq.backends.cpu.scratch import scratch, slots_for
+from gpuseq.backends.cpu.vectors import AVX512, aligned
 from gpuseq.blocks import Block
 
 import os
 
 STRIP_ROWS = int(os.environ.get("ROWS", 128))
+GROUP_BYTES = int(os.environ.get("GB", 128 if AVX512 else 64))
 _MAX_DENSE_BYTES = 24 << 20
 _OUTLIER_COST = 1.5
 """What a set costs when it is kept out of the lanes, against 1 for a cell in them."""
@@ -37,7 +38,7 @@ class Panel(NamedTuple):
     """
 
     cell_sets: NDArray[np.int32]
-    continues: NDArray
+    continues: NDArray[np.uint8]
     height: int
     members: NDArray[np.int64]
     last_cells: NDArray[np.uint16]
@@ -46,7 +47,7 @@ class Panel(NamedTuple):
     items: NDArray[np.uint32]
     slots: NDArray[np.int64]
     places: NDArray[np.uint16]
-    dense: NDArray
+    dense: NDArray[np.uint8]
     first_rows: NDArray[np.int64]
 
     @property
@@ -77,14 +78,17 @@ _UNWEIGHTED = np.empty(0, np.int64)
 def sets_of(block: Block) -> Sets:
     if "sets" not in block.memo:
         weights = _UNWEIGHTED if block.weights is None else block.weights
-        views = [array.view() for array in (block.sequence_offsets, block.set_offsets, block.codes, weights)]
+        views = [
+            array.view()
+            for array in (block.sequence_offsets, block.set_offsets, block.codes.view(np.uint32), weights)
+        ]
         for view in views:  # Numba would compile again for each mix of writable and read-only arrays
             view.flags.writeable = False
         block.memo["sets"] = Sets(*views)
     return block.memo["sets"]
 
 
-def build(block: Block, members: NDArray[np.int64], lanes: int, counter: np.dtype) -> Panel:
+def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
     """Lay out the sequences `members`, which are not empty and come longest first."""
     cell_sets, first_rows, last_cells = _lay_out(sets_of(block), members, lanes)
     strip_cells = STRIP_ROWS * lanes
@@ -95,16 +99,16 @@ def build(block: Block, members: NDArray[np.int64], lanes: int, counter: np.dtyp
 
     size, strips = len(block.codes), len(cell_sets) // strip_cells
     items, slots, places = np.empty(size + 1, np.uint32), np.empty(size, np.int64), np.empty(size, np.uint16)
-    dense = aligned(min(size * DENSE_BYTES_PER_PLACE, _MAX_DENSE_BYTES) // counter.itemsize, counter)
+    dense = scratch("dense", _MAX_DENSE_BYTES, np.uint8)
     strip_items = np.zeros(strips + 1, np.int64)
     place_count, dense_count = _index(
         sets_of(block), cell_sets, strip_cells, slots_for(block), strip_items, items, slots, places, dense
     )
-    kept = aligned(dense_count, counter)
+    kept = aligned(dense_count, np.uint8)
     kept[:] = dense[:dense_count]
     return Panel(
         cell_sets,
-        np.packbits(continues, bitorder="little").view(f"u{lanes // 8}"),
+        np.packbits(continues, bitorder="little"),
         int(last_cells[-1]) // lanes + 1,
         members[by_end],
         (last_cells % strip_cells).astype(np.uint16),
@@ -162,8 +166,9 @@ def _index(
     for strip in range(len(strip_items) - 1):
         start = strip_items[strip]
         held = cell_sets[strip * cells : (strip + 1) * cells]
+        share = dense[: dense_count + (len(dense) - dense_count) // (len(strip_items) - 1 - strip)]
         found, place_count, dense_count = index_strip(
-            sets, held, cells, by_code, items[start:], places, place_count, dense, dense_count
+            sets, held, GROUP_BYTES, by_code, items[start:], places, place_count, share, dense_count
         )
         strip_items[strip + 1] = start + found
         for k in range(start, start + found):

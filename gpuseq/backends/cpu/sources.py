@@ -31,6 +31,7 @@ class Variant(NamedTuple):
     source: str
     counter: np.dtype
     state: np.dtype
+    weighted: bool
     formula: str = ""
     flipped: bool = False
     row_credits: bool = False
@@ -65,7 +66,9 @@ def choose(rows: Block, columns: Block, rule: GainRule) -> Source:
         p, q = tuple(rows.distinct_sizes.tolist()), tuple(columns.distinct_sizes.tolist())
         if sum(max(size, 1) + 1 for size in p) <= SHUFFLE_ENTRIES:
             short = min(rows.lengths.max(), columns.lengths.max()) <= 1 << 16
-            return (_remembered_shuffle if isinstance(rule.cost, str) else _shuffle)(rule, p, q, bool(short))
+            return (_remembered_shuffle if isinstance(rule.cost, str) else _shuffle)(
+                rule, p, q, bool(short), rows.weights is not None
+            )
     return computed(rows, columns, rule, np.dtype(np.int32 if rule.largest < 2**31 else np.int64))
 
 
@@ -75,17 +78,21 @@ def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> So
     counter = next(
         np.dtype(t) for t in (np.uint8, np.uint16, np.int32, np.int64) if most_common <= np.iinfo(t).max
     )
-    row_credits = rule.credit_a.sizes is not None
+    row_credits, weighted = rule.credit_a.sizes is not None, rows.weights is not None
     if isinstance(rule.cost, CostTable):
         state = np.promote_types(state, rule.cost.values.dtype)
-        return Source(Variant("table", counter, state, row_credits=row_credits), rule.cost.values)
-    return Source(Variant("formula", counter, state, str(rule.cost), rule.flipped, row_credits), _NO_TABLE)
+        return Source(Variant("table", counter, state, weighted, row_credits=row_credits), rule.cost.values)
+    return Source(
+        Variant("formula", counter, state, weighted, str(rule.cost), rule.flipped, row_credits), _NO_TABLE
+    )
 
 
 _NO_TABLE = np.empty((0, 0), np.int32)
 
 
-def _shuffle(rule: GainRule, sizes_p: tuple[int, ...], sizes_q: tuple[int, ...], short: bool) -> Source:
+def _shuffle(
+    rule: GainRule, sizes_p: tuple[int, ...], sizes_q: tuple[int, ...], short: bool, weighted: bool
+) -> Source:
     starts = _shuffle_starts(np.array(sizes_p))
     c, p, q = ragged.positions(starts), np.array(sizes_p)[ragged.owners(starts)], np.array(sizes_q)[:, None]
     gains = np.zeros((len(q), SHUFFLE_ENTRIES), np.int64)
@@ -93,7 +100,9 @@ def _shuffle(rule: GainRule, sizes_p: tuple[int, ...], sizes_q: tuple[int, ...],
     factor = max(1, int(np.gcd.reduce(gains, axis=None)))
     state = np.dtype(np.uint16 if short and gains.max() // factor < 1 << 16 else np.int32)
     return Source(
-        Variant("shuffle", np.dtype(np.uint8), state), shuffle_layout((gains // factor).astype(state)), factor
+        Variant("shuffle", np.dtype(np.uint8), state, weighted),
+        shuffle_layout((gains // factor).astype(state)),
+        factor,
     )
 
 

@@ -1,7 +1,7 @@
 """A SIMD vector type for Numba, so that kernels read as arithmetic.
 
 Vectors are LLVM's generic ones, which it splits or widens for any processor. They have the operators
-`+ - * / & | << >>` and the comparisons, between two vectors of one type or a vector and a scalar on its
+`+ - * / & | ^ << >>` and the comparisons, between two vectors of one type or a vector and a scalar on its
 right. Indices are flat element offsets into a contiguous array, and are not checked. Lane counts must be
 compile-time constants.
 """
@@ -129,11 +129,14 @@ def store(array: Any, index: Any, vector: Any) -> Any:
 
 @operation
 def load_mask(bits: Any, index: Any, lanes: Any) -> Any:
-    """A mask from `bits[index]`, an unsigned integer of exactly `lanes` bits."""
-    mask = Vector(types.boolean, lanes.literal_value)
+    """A mask from an array of packed bits, lowest first, starting at bit `index`: a multiple of 8."""
+    mask, word = Vector(types.boolean, lanes.literal_value), ir.IntType(lanes.literal_value)
 
     def generate(context: Any, builder: Any, data: Any, offset: Any, _: Any) -> Any:
-        return builder.bitcast(builder.load(address(context, builder, bits, data, offset)), mask.llvm)
+        byte = address(context, builder, bits, data, builder.lshr(offset, offset.type(3)))
+        return builder.bitcast(
+            builder.load(builder.bitcast(byte, word.as_pointer()), align=1, typ=word), mask.llvm
+        )
 
     return mask, generate
 
@@ -266,6 +269,18 @@ def is_raised(flag: Any) -> Any:
     return types.boolean, generate
 
 
+@operation
+def take_ticket(counter: Any) -> Any:
+    """Add 1 to `counter[0]` and return its old value, which no other thread gets."""
+
+    def generate(context: Any, builder: Any, data: Any) -> Any:
+        return builder.atomic_rmw(
+            "add", address(context, builder, counter, data, I32(0)), ir.IntType(64)(1), "monotonic"
+        )
+
+    return types.int64, generate
+
+
 def maximum(a: Any, b: Any) -> Any:
     """The larger in each lane, in compiled code only. For floats, `b` if either is NaN."""
     raise NotImplementedError
@@ -320,6 +335,7 @@ _arithmetic("mul", "mul", "mul", "fmul")
 _arithmetic("truediv", "udiv", "sdiv", "fdiv")
 _arithmetic("and", "and_", "and_", "and_")
 _arithmetic("or", "or_", "or_", "or_")
+_arithmetic("xor", "xor", "xor", "xor")
 _arithmetic("lshift", "shl", "shl", "shl")
 _arithmetic("rshift", "lshr", "ashr", "ashr")
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
