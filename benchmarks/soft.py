@@ -7,15 +7,17 @@ cost matrices ready-made, as gpuseq is.
 import math
 from functools import partial
 from importlib.util import find_spec
+from unittest import mock
 
 import numba
 import numpy as np
 import torch
 
 from benchmarks.common import best_seconds, hardware, markdown
-from gpuseq.torch import soft_edit_distance
+from gpuseq.torch import cuda, ops, soft_edit_distance
 
-SHAPES = [(256, 30), (256, 33), (4096, 30), (32, 200), (256, 200), (1, 1000)]
+SHAPES = [(16, 30), (64, 30), (256, 30), (256, 33), (4096, 30), (8, 200), (256, 200), (1, 1000)]
+GPU_SHAPES = [(65_536, 32), (8192, 128), (4096, 200), (512, 512), (128, 1024), (1, 3000)]
 GAMMA = 0.1
 
 
@@ -65,6 +67,34 @@ def contenders():
 
         found["pysdtw"] = partial(differentiate, pysdtw)
     return found
+
+
+def on_gpu(quick):
+    """This file's part of `benchmarks.gpu`: parity with the CPU kernels, then speed."""
+    device, rows = "cuda" if torch.cuda.is_available() else "cpu", []
+    if device == "cpu" and not quick:
+        return [{"case": "soft distance: left out, as this build of torch has no CUDA"}]
+    distance, chance = partial(soft_edit_distance, gamma=GAMMA), torch.Generator(device).manual_seed(0)
+    for batch, length in [(5, 9), (1, 130)] if quick else GPU_SHAPES:
+        cost = torch.rand(batch, length, length, device=device, generator=chance, requires_grad=True)
+
+        def run(cost=cost):
+            # Under the emulator, CPU tensors play the part of CUDA tensors.
+            with mock.patch.object(ops, "_route", lambda _: cuda):
+                (gradient,) = differentiate(distance, cost)
+            if cost.is_cuda:
+                torch.cuda.synchronize()
+            return gradient
+
+        error = (run()[-8:].cpu() - differentiate(distance, cost[-8:].cpu())[0]).abs().max().item()
+        case = f"soft distance, forward and backward, {batch:,} pairs of length {length:,}"
+        if not error < 1e-3:
+            raise AssertionError(f"{case}: the gradient differs from the CPU's by {error:g}")
+        seconds = best_seconds(run, 0, 1) if quick else best_seconds(run)
+        rows.append(
+            {"case": case, "seconds": seconds, "G cells/s": cost.numel() / seconds / 1e9, "error": error}
+        )
+    return rows
 
 
 def main():

@@ -1,8 +1,11 @@
-"""`soft_edit_distance` and `soft_alignment`, through the CPU kernels and through plain torch."""
+"""`soft_edit_distance` and `soft_alignment`, through the CPU kernels, the CUDA kernels and plain torch."""
 
 import math
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -10,7 +13,8 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.soft import scalar_loop
-from gpuseq.torch import cpu, ops, plain, soft_alignment, soft_edit_distance
+from gpuseq.torch import cpu, cuda, ops, plain, soft_alignment, soft_edit_distance
+from tests.emulator import emulated, require
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -20,13 +24,15 @@ def _seed():
     torch.manual_seed(0)
 
 
-@pytest.fixture(params=["kernels", "plain"])
-def _routes(request, monkeypatch):
-    if request.param == "plain":
-        monkeypatch.setattr(cpu, "soft_distance", plain.soft_distance)
+@pytest.fixture(params=[cpu, cuda, plain], ids=["cpu", "emulated", "plain"])
+def _route(request, monkeypatch):
+    monkeypatch.setattr(ops, "_route", lambda cost: request.param if cost.numel() else plain)
+    with emulated() if request.param is cuda else nullcontext():
+        yield
 
 
-every_route = pytest.mark.usefixtures("_routes")
+every_route = pytest.mark.usefixtures("_route")
+emulated_route = pytest.mark.parametrize("_route", [cuda], ids=["emulated"], indirect=True)
 
 
 def paths(n, m):
@@ -64,6 +70,10 @@ def assert_matches_loop(cost, lengths_a, lengths_b, tolerance, gamma, **gaps):
         assert np.abs(gradient[pair].numpy() - expected).max() <= tolerance
         assert not gradient[pair, n:].any()
         assert not gradient[pair, :, m:].any()
+
+
+def tied_costs(n, m):
+    return torch.tensor([0, 1 / 3, 1 / 2, 2 / 3, 1, 1, 1])[torch.randint(7, (1, n, m))]
 
 
 def padded_with_nan(lengths_a, lengths_b, dtype):
@@ -105,16 +115,17 @@ def test_unequal_lengths_on_both_sides_of_a_vector_ignore_their_padding(dtype, t
 
 @pytest.mark.parametrize(("length", "gamma"), [(1023, 10.0), (1024, 0.01), (1025, 1.0), (3000, 1e-4)])
 def test_long_pairs_with_tied_costs_keep_their_gradients_in_float32(length, gamma):
-    ties = torch.tensor([0, 1 / 3, 1 / 2, 2 / 3, 1, 1, 1])
-    cost = ties[torch.randint(len(ties), (1, length, length))]
-    assert_matches_loop(cost, [length], [length], 5e-4, gamma)
+    assert_matches_loop(tied_costs(length, length), [length], [length], 5e-4, gamma)
 
 
-@pytest.mark.parametrize(
-    ("scale", "gamma"), [(1, 1e-6), (1000, 1e-4), (-1000, 1e-4), (1, 1e-18), (1e30, 1e-300)]
-)
+def test_a_gain_beyond_a_32_bit_exponent_is_right():
+    assert_matches_loop(tied_costs(1100, 1100) / 8, [1100], [1100], 5e-4, 1e-6)
+
+
+@every_route
+@pytest.mark.parametrize(("scale", "gamma"), [(1000, 1e-4), (-1000, 1e-4), (1, 1e-18), (1e30, 1e-300)])
 def test_extreme_ratios_of_cost_to_gamma_meet_the_hard_distance(scale, gamma):
-    n = 900 if gamma == 1e-6 else 20
+    n = 20
     cost = (1.5 - torch.eye(n) * torch.rand(n))[None] * scale if scale > 0 else torch.eye(n)[None] * scale
     gap = max(scale, 1)
     distance, gradient = with_gradient(cost, gamma=gamma, insert=gap, delete=gap)
@@ -175,6 +186,7 @@ def test_half_precision_is_accumulated_in_float32(dtype):
     assert torch.equal(gradient, expected[1].to(dtype))
 
 
+@every_route
 def test_strided_and_broadcast_inputs_match_contiguous_copies():
     for cost in torch.rand(2, 9, 40).mT[:, ::2], torch.rand(1, 1, 9).expand(2, 20, 9):
         lengths = torch.tensor([20, 0, 7, 0])[::2]
@@ -225,3 +237,53 @@ def test_the_operator_guards_its_kernels_from_bad_lengths():
         ops.soft_distance(
             torch.zeros(1, 2, 2), *torch.tensor([[9], [2]]), *torch.ones(2, 1).double(), 1.0, True
         )
+
+
+@emulated_route
+@pytest.mark.parametrize(
+    ("lengths_a", "lengths_b", "busy_warps"),
+    [
+        ([3, 0, 5, 1] * 9, [4, 2, 0, 1] * 9, 1),  # 32 pairs to a warp
+        ([40, 7, 2, 1, 9], [40, 33, 0, 1, 4], 1),  # three pairs to a warp, and two idle lanes
+        ([3, 5, 2, 4], [127, 128, 129, 260], 1),  # bands in turn
+        ([130, 64, 65, 0], [261, 129, 5, 200], 2048),  # a warp for each band
+        ([70], [400], 2),  # two warps, each with two bands
+    ],
+)
+def test_every_shape_of_launch(_route, monkeypatch, lengths_a, lengths_b, busy_warps):
+    monkeypatch.setattr(cuda, "BUSY_WARPS", busy_warps)
+    cost = padded_with_nan(lengths_a, lengths_b, torch.float32)
+    assert_matches_loop(cost, lengths_a, lengths_b, 2e-5, 0.3, insert=0.7, delete=1.2)
+
+
+@emulated_route
+def test_the_cuda_kernel_keeps_its_gradients_on_a_long_pair_with_tied_costs(_route):
+    assert_matches_loop(tied_costs(3000, 40), [3000], [40], 5e-4, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+def test_nvrtc_compiles_the_kernel_without_spills(dtype, architecture):
+    require(find_spec("cuda"), "cuda-core")
+    from benchmarks.sass import compile_for
+
+    assert compile_for(cuda.kernel(dtype), architecture).local_bytes == 0
+
+
+def test_cuda_tensors_fall_back_with_the_cure_when_cupy_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setattr(cuda.runtime, "_import_cupy", cuda.runtime._import_cupy.__wrapped__)
+    with pytest.warns(UserWarning, match="plain torch.*pip install"):
+        assert not cuda.is_usable.__wrapped__()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_works_on_the_current_stream_and_never_makes_the_host_wait():
+    cost, lengths = torch.rand(8, 300, 300), torch.randint(301, (8,))
+    with torch.cuda.device(torch.cuda.device_count() - 1), torch.cuda.stream(stream := torch.cuda.Stream()):
+        halved, on_device = (cost / 2).cuda(), lengths.cuda()
+        with_gradient(halved)
+        torch.cuda._sleep(2_000_000_000)
+        results = with_gradient(halved * 2, on_device)
+        assert not stream.query()
+        assert_close([result.cpu() for result in results], list(with_gradient(cost, lengths)))

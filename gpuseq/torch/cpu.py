@@ -22,8 +22,6 @@ def soft_distance(
     inputs = [tensor.numpy(force=True) for tensor in (cost, n, m, insert, delete)]
     costs, lengths_a, lengths_b = inputs[:3]
     batch, height, width = costs.shape
-    if any(len(array) != batch for array in inputs):
-        raise ValueError(f"the lengths and prices must have {batch} entries, as the cost has")
     distances, alignments = (
         np.empty(batch, costs.dtype),
         np.empty((batch, height, width * align), costs.dtype),

@@ -38,7 +38,7 @@ from gpuseq.backends.cpu.vectors import (
 )
 
 # Each short row waits for the one above it, so the rows of several pairs take turns.
-SHORT_ROW, TURNS = 48, 8
+SHORT_ROW, TURNS = 48, 4
 # Z never falls along a path, so a match weighed below 2**-NEGLIGIBLE adds nothing.
 NEGLIGIBLE = 512
 

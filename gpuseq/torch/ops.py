@@ -1,15 +1,17 @@
 """The custom operator behind every soft distance, and its derivatives."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from gpuseq.torch import cpu, plain
+from gpuseq.torch import cpu, cuda, plain
 
 torch.library.define(
     "gpuseq::soft_distance",
-    "(Tensor cost, Tensor n, Tensor m, Tensor insert, Tensor delete, float gamma, bool align) -> (Tensor, Tensor)",
+    "(Tensor cost, Tensor n, Tensor m, Tensor insert, Tensor delete, float gamma, bool align)"
+    " -> (Tensor, Tensor)",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 soft_distance = torch.ops.gpuseq.soft_distance.default
@@ -22,8 +24,17 @@ one, while the pair is still in the cache.
 
 @torch.library.impl("gpuseq::soft_distance", "default")
 def _run(cost: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    route = cpu if cost.is_cpu and cost.numel() else plain
-    return route.soft_distance(cost, *rest)
+    if any(len(column) != len(cost) or column.device != cost.device for column in rest[:4]):
+        raise ValueError(
+            "the lengths and prices must have one entry for each pair, on the device of the cost"
+        )
+    return _route(cost).soft_distance(cost, *rest)
+
+
+def _route(cost: Tensor) -> ModuleType:
+    if not cost.numel():
+        return plain
+    return cpu if cost.is_cpu else cuda if cost.is_cuda and cuda.is_usable() else plain
 
 
 @torch.library.register_fake("gpuseq::soft_distance")

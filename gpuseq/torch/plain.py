@@ -1,8 +1,11 @@
 """The soft recurrence in plain torch operations, an anti-diagonal at a time, for any device and any ratio.
 
-With w = insert + delete - cost, the gain is G[i,j] = softmax(G[i-1,j], G[i,j-1], G[i-1,j-1] + w[i,j]), and 0 on both
-borders. Each of the three moves takes a share of the paths into its cell. Sending one unit back from the
-last cell, split by those shares, gives the expected alignment: what passes along each diagonal move.
+    w[i,j]   = insert + delete - cost[i,j]
+    G[i,j]   = gamma * logsumexp((G[i-1,j], G[i,j-1], G[i-1,j-1] + w[i,j]) / gamma),   0 on both borders
+    distance = delete * n + insert * m - G[n,m]
+
+Each of the three moves takes a share of the paths into its cell. Sending one unit of flow back from the last
+cell, split by those shares, gives the expected alignment: what passes along each diagonal move.
 """
 
 import math

@@ -129,5 +129,7 @@ def asarray(values, dtype=None):
 
 
 def from_dlpack(tensor):
-    """A CPU tensor plays the part of a CUDA tensor, and shares its memory."""
-    return ndarray(np.from_dlpack(tensor))
+    """A CPU tensor, or its capsule, plays the part of a CUDA tensor, and shares its memory."""
+    import torch
+
+    return ndarray(torch.from_dlpack(tensor).numpy())

@@ -1,0 +1,63 @@
+"""The soft distance of CUDA tensors: kernels/soft.cu, on torch's memory and torch's stream."""
+
+import math
+import warnings
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpuseq.backends.cuda import runtime
+from gpuseq.backends.protocol import BackendUnavailableError
+
+WARP, STRIP, RUN, MOST_WARPS = 32, 4, 64, 16
+# About what fills a large GPU. A batch with fewer pairs spreads each over several warps.
+BUSY_WARPS = 2048
+
+
+@cache
+def is_usable() -> bool:
+    if torch.version.hip:
+        return False
+    try:
+        runtime.cupy()
+    except BackendUnavailableError as error:
+        warnings.warn(f"the soft distance runs in plain torch, which is far slower. {error}", stacklevel=2)
+        return False
+    return True
+
+
+def kernel(dtype: torch.dtype) -> runtime.Kernel:
+    real = {torch.float32: "float", torch.float64: "double"}[dtype]
+    return runtime.kernel("soft.cu", "soft_distance", Real=real, STRIP=STRIP, RUN=RUN, MOST_WARPS=MOST_WARPS)
+
+
+def soft_distance(
+    cost: Tensor, n: Tensor, m: Tensor, insert: Tensor, delete: Tensor, gamma: float, align: bool
+) -> tuple[Tensor, Tensor]:
+    batch, height, width = cost.shape
+    strips = math.ceil(width / STRIP)
+    lanes, bands = min(WARP, strips), math.ceil(strips / WARP)
+    warps = min(MOST_WARPS, bands, math.ceil(height / RUN), math.ceil(BUSY_WARPS / batch))
+
+    distances, alignment = cost.new_empty(batch), cost.new_zeros(batch, height, width * align)
+    shares = cost.new_empty(*alignment.shape, 2)
+    borders = insert.new_empty(batch, height, 2 * (bands > 1))
+    tensors = [tensor.detach().contiguous() for tensor in (cost, n, m, insert, delete)]
+    tensors += [borders, distances, shares, alignment]
+
+    xp = runtime.cupy()
+    # Torch frees memory in the order of its stream, so the temporaries may go as soon as this is queued.
+    with xp.cuda.Device(cost.device.index), xp.cuda.Stream.from_external(_stream_of(cost)):
+        # A bare capsule skips DLPack's handshake between streams, as there is only one.
+        arrays = [xp.from_dlpack(torch.to_dlpack(tensor)) if tensor.numel() else None for tensor in tensors]
+        grid = (math.ceil(batch / (WARP // lanes)),)
+        kernel(cost.dtype)(grid, warps * WARP, *arrays, np.float64(gamma), batch, height, width, lanes)
+    return distances, alignment
+
+
+def _stream_of(tensor: Tensor) -> SimpleNamespace:
+    """Torch's current stream under the CUDA stream protocol, which only its newest releases speak."""
+    return SimpleNamespace(__cuda_stream__=lambda: (0, torch.cuda.current_stream(tensor.device).cuda_stream))
