@@ -1,7 +1,7 @@
 """Cluster websites by their visitors, where Jaccard and overlap fail and lift with a minimum support works.
 
 A million people each follow at most one topic. Every topic has a large portal, and small blogs whose
-readers all use that portal. Everyone uses the search engine, and a few strays from any topic wander into each blog.
+readers all use that portal. Everyone uses the search engine. Each blog has a few strays from any topic.
 """
 
 import numpy as np

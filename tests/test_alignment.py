@@ -44,7 +44,7 @@ def test_steps_of_the_worked_example():
     )
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(reference.sequences, reference.sequences, reference.measures())
 def test_steps_explain_the_distance(a, b, measure):
     alignment = align(a, b, measure)

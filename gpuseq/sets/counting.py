@@ -95,7 +95,7 @@ def _by_kernel(a: csr_array, b: csr_array) -> Counter:
 def _by_engine(a: csr_array, b: csr_array, backend: Backend) -> Counter:
     """Each set is a sequence, and all claim one size, under a rule whose gain is the intersection."""
     size = max(int(np.diff(side.indptr).max(initial=1)) for side in (a, b))
-    sizes, costs = np.array([size]), np.arange(size, -1, -1, np.int32)[:, None]
+    sizes, costs = np.array([size]), np.arange(size, -1, -1, dtype=np.int32)[:, None]
     table = CostTable(sizes, sizes, np.array([0, size + 1]), costs, symmetric=True)
     rule = GainRule(table, Credit.constant(size), Credit.constant(0))
     x, y = (_one_set_sequences(side, size) for side in (a, b))
