@@ -22,7 +22,7 @@ from tests import reference
 distributed = pytest.importorskip("distributed")
 zarr = pytest.importorskip("zarr")
 
-from gpuseq.engine import disk  # noqa: E402
+from gpuseq.engine import disk, shipment  # noqa: E402
 
 X = make_sequences(120, length=5, set_size=3, n_items=30, seed=0)
 
@@ -166,6 +166,7 @@ def test_job_of_a_killed_client_is_cleared_by_the_next(client):
     ("options", "error", "message"),
     [
         ({"client": 8786}, TypeError, "Dask Client"),
+        ({"client": "127.0.0.1:port"}, ValueError, "not a scheduler's address"),
         ({"backend": "abacus"}, ValueError, "unknown backend"),
         ({"workers": 0}, ValueError, "at least 1"),
     ],
@@ -174,6 +175,12 @@ def test_bad_options_are_refused_before_any_work(client, tmp_path, options, erro
     with pytest.raises(error, match=message):
         gpuseq.cdist(X, out=tmp_path / "d.zarr", **{"client": client} | options)
     assert not any(tmp_path.iterdir())
+
+
+def test_data_beyond_one_message_is_refused(client, monkeypatch):
+    monkeypatch.setattr(shipment, "_LARGEST_MESSAGE", 1000)
+    with pytest.raises(ValueError, match="at most 1 kB can go to a Dask worker"):
+        gpuseq.cdist(X, client=client)
 
 
 @pytest.mark.parametrize(("victims", "out"), [(1, "d.zarr"), (2, None)])

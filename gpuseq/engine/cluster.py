@@ -28,7 +28,9 @@ class Cluster:
     def __init__(self, client: Any, backend: str, workers: int | None) -> None:
         with needs_extra("dask", "running on a cluster"):
             from distributed import Client
-        if not isinstance(client, Client | str) or getattr(client, "asynchronous", False):
+        if isinstance(client, str):
+            _require_address(client)
+        elif not isinstance(client, Client) or client.asynchronous:
             raise TypeError(
                 f"client must be a synchronous Dask Client or a scheduler's address; got {client!r}"
             )
@@ -100,6 +102,17 @@ def workforce(
     if out is not None:
         raise ValueError("out is a GPU array, which a cluster cannot fill: pass a NumPy array")
     return Cluster(client, backend, workers)
+
+
+def _require_address(address: str) -> None:
+    from distributed.comm import resolve_address
+
+    try:
+        resolve_address(address)
+    except (ValueError, OSError) as error:
+        raise ValueError(
+            f"{address!r} is not a scheduler's address, like tcp://host:8786: {error}"
+        ) from error
 
 
 def _thread_count(client: Any) -> int:

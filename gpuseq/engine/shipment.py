@@ -16,14 +16,21 @@ from distributed import Client, Reschedule, Scheduler, Worker, WorkerPlugin, get
 
 from gpuseq import backends
 from gpuseq.engine.job import Job
+from gpuseq.limits import readable_bytes
 
 _PREFIX = "gpuseq-"
+_LARGEST_MESSAGE = 4 * 10**9  # msgpack, which frames Dask's messages, counts bytes in 32 bits
 
 
 class Shipment(WorkerPlugin):
     def __init__(self, job: Job, work: float, backend: str, threads: int) -> None:
         # Unpickling a job encodes its sequences, which would stall the event loop that receives plugins.
         self._pickled = cloudpickle.dumps(job)
+        if len(self._pickled) > _LARGEST_MESSAGE:
+            raise ValueError(
+                f"the sequences take {readable_bytes(len(self._pickled))}, and at most "
+                f"{readable_bytes(_LARGEST_MESSAGE)} can go to a Dask worker: split them over several calls"
+            )
         self._choice = backend, threads, work
 
     def setup(self, worker: Worker) -> None:
@@ -59,8 +66,9 @@ def shipped(client: Client, job: Job, work: float, backend: str, threads: int) -
     for orphan in client.run_on_scheduler(_orphans):
         _withdraw(client, orphan)
     name = f"{_PREFIX}{uuid.uuid4().hex}@{client.id}"
+    shipment = Shipment(job, work, backend, threads)
     try:
-        client.register_plugin(Shipment(job, work, backend, threads), name=name)
+        client.register_plugin(shipment, name=name)
         yield name
     finally:
         _withdraw(client, name)
