@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gpuseq.backends import BackendUnavailableError, cuda
+from tests.emulator import emulated
+
 settings.register_profile(
     "gpuseq", deadline=None, derandomize=True, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -18,7 +21,18 @@ def data():
     return Path(os.environ["GPUSEQ_DATA"])
 
 
-@pytest.fixture(params=["numpy", "cpu"])
+@pytest.fixture(params=["numpy", "cpu", "emulator", *["cuda"] * cuda.is_installed()])
 def backend(request):
     """Each value of `backend=` in turn. A test that takes this runs through every back end."""
-    return request.param
+    if request.param == "emulator":
+        with emulated():
+            yield "cuda"
+        return
+    if request.param == "cuda":
+        try:
+            cuda.describe()
+        except BackendUnavailableError as error:
+            # A GPU that is there, but fails its self-check, must fail the tests.
+            if str(error).startswith("CUDA cannot start"):
+                pytest.skip(str(error))
+    yield request.param

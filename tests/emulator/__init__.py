@@ -32,11 +32,7 @@ def _array_module():
     functions = ufuncs | {name: getattr(np, name) for name in arrays.FUNCTIONS}
     vars(module).update(
         {name: partial(arrays.apply, function) for name, function in functions.items()},
-        **{
-            name: value
-            for name, value in vars(np).items()
-            if value.__class__ is type and issubclass(value, np.generic)
-        },
+        **{name: scalar for name, scalar in np.sctypeDict.items() if name in vars(np)},
         ndarray=arrays.ndarray,
         asarray=arrays.asarray,
         from_dlpack=arrays.from_dlpack,
@@ -55,12 +51,12 @@ _usual_module = _array_module()
 
 @contextmanager
 def emulated(*gpus):
-    """Make `backend="cuda"` run on these `devices.Gpu`s, or on one of the usual kind. Yields the array module."""
+    """Make `backend="cuda"` run on these `devices.Gpu`s, by default on one. Yields the array module."""
     require(sys.platform == "linux" and shutil.which("g++"), "g++ for Linux, which the emulator needs,")
     # What the back end knows of its devices is kept by module, so a new module is a new machine.
     module, process = _array_module() if gpus else _usual_module, os.getpid()
     with (
         mock.patch.object(devices, "gpus", list(gpus or [_usual_gpu])),
-        mock.patch.object(runtime, "_import_cupy", lambda: (module, process)),
+        mock.patch.object(runtime, "_import_cupy", return_value=(module, process)),
     ):
         yield module

@@ -11,16 +11,18 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tests.emulator import devices
 
-FUNCTIONS = """
-    all any arange argmax argmin argpartition argsort ascontiguousarray bincount broadcast_to clip concatenate
-    copyto count_nonzero cumsum diff empty empty_like fill_diagonal flatnonzero full full_like hstack isfinite
-    lexsort max min nonzero ones partition put repeat searchsorted sort stack sum take take_along_axis tril triu
-    unique vstack where zeros zeros_like
-""".split()
-METHODS = """
-    all any argmax argmin argpartition argsort astype clip copy cumsum fill flatten max min nonzero partition
-    ravel reshape sort squeeze sum take transpose view
-""".split()
+# Only names that CuPy has too.
+_FUNCTIONS = """
+    all any arange argmax argmin argpartition argsort ascontiguousarray bincount broadcast_to clip
+    concatenate copyto count_nonzero cumsum diff empty empty_like fill_diagonal flatnonzero full full_like
+    hstack isfinite lexsort max min nonzero ones partition put repeat searchsorted sort stack sum take
+    take_along_axis tril triu unique vstack where zeros zeros_like
+"""
+_METHODS = """
+    all any argmax argmin argpartition argsort astype clip copy cumsum fill flatten max min nonzero
+    partition ravel reshape sort squeeze sum take transpose view
+"""
+FUNCTIONS, METHODS = _FUNCTIONS.split(), _METHODS.split()
 
 
 class ndarray(NDArrayOperatorsMixin):

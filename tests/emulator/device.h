@@ -35,6 +35,8 @@ FROM_LIBM(fmin, TWO) FROM_LIBM(fmax, TWO) FROM_LIBM(fma, THREE)
 #undef TWO
 #undef THREE
 
+template <typename T> T __ldg(const T* at) { return *at; }
+
 inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
     for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 255) * (b >> shift & 255);
     return sum;

@@ -21,7 +21,7 @@ BUILDS = HERE.parent.parent / ".emulator_cache"
 _COMPILER = ["g++", "-std=c++17", "-shared", "-fPIC", "-U_FORTIFY_SOURCE", f"-I{HERE}", "-xc++", "-"]
 # Every load and store becomes a call to machine.cpp, which checks it.
 _KERNEL_FLAGS = [
-    *("-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-Werror=return-type", "-Wl,-Bsymbolic"),
+    *("-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-fno-gnu-unique", "-Wl,-Bsymbolic"),
     *("-fsanitize=kernel-address", "--param=asan-instrumentation-with-call-threshold=0"),
 ]
 _ENTRY = """
@@ -31,7 +31,7 @@ extern "C" UNCHECKED void describe_{0}(emulator::Parameter* out) {{ emulator::si
 
 _one_at_a_time = threading.RLock()
 orders = itertools.cycle([False, True, True, False, True])
-"""Whether each launch runs its blocks, warps and lanes backward. The odd period keeps a kernel from one order."""
+"""Whether each launch runs its blocks, warps and lanes backward. An odd period mixes them for all."""
 
 
 class KernelFault(RuntimeError):

@@ -16,6 +16,7 @@ from gpuseq.extras import install_command
 OPTIONS = ("--std=c++17", "--fmad=false")
 
 INSTALL = f"run {install_command('cuda13')}, or with cuda12 if nvidia-smi shows CUDA version 12"
+AFTER_FORK = 'start processes with multiprocessing.get_context("spawn"), or pass backend="cpu"'
 
 _INCLUDE = re.compile(r'^#include "(.+)"\n', re.MULTILINE)
 
@@ -36,8 +37,7 @@ def cupy() -> Any:
     module, first_user = _import_cupy()
     if first_user != os.getpid():
         raise BackendUnavailableError(
-            "this process was forked after its parent used CUDA, which CUDA does not allow: "
-            'start processes with multiprocessing.get_context("spawn"), or pass backend="cpu"'
+            f"this process was forked after its parent used CUDA, which CUDA does not allow: {AFTER_FORK}"
         )
     return module
 

@@ -1,0 +1,179 @@
+"""One worker on one GPU: a stream, and the launches that make up a tile."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpuseq.backends.crew import Crew
+from gpuseq.backends.cuda.formulas import distances_kernel
+from gpuseq.backends.cuda.gpu import Budget, Gpu
+from gpuseq.backends.cuda.layout import WARP, Layout, lay_out
+from gpuseq.backends.cuda.sources import Sides, choose_source
+from gpuseq.backends.cuda.strips import Strips, build_strips
+from gpuseq.backends.protocol import Array, Backend
+from gpuseq.blocks import Block
+from gpuseq.gains import GainRule
+from gpuseq.scoring import Terms
+
+# Enough that loading a strip, and filling and draining the wavefront, hardly count.
+_COLUMNS_PER_WARP = 1 << 10
+_BLOCKS_PER_MULTIPROCESSOR = 2
+_STAGING_BYTES = 1 << 24
+
+
+class Shape(IntEnum):
+    """As in gains.cu."""
+
+    RECTANGLE, TRIANGLE, PAIRED = range(3)
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+
+    def __init__(self, gpu: Gpu, stream: Any, budget: Budget, after: Any = None) -> None:
+        """`after` is an event that all work must wait for."""
+        self.gpu, self.stream, self.budget, self.after = gpu, stream, budget, after
+        self.xp, self.limits = gpu.xp, budget.limits
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with self.xp.cuda.Device(self.gpu.index), self.stream:
+            if self.after is not None:
+                self.stream.wait_event(self.after)
+            try:
+                yield
+            finally:
+                self.stream.synchronize()
+
+    def gains(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> Array:
+        gains = self.xp.zeros((len(a), len(b)), np.int64)
+        if not (len(a.sizes) and len(b.sizes)):
+            return gains
+        sides = sides_for(a, b)
+        layout, streamed = self._layout(sides.rows), self._layout(sides.columns).order
+        visits = self.gpu.kept(sides.columns, "visits", lambda: self._visits(sides.columns, streamed))
+
+        def strips(chosen: tuple[int, ...]) -> Strips:
+            return self.gpu.kept(sides.rows, chosen, partial(self._strips, sides.rows, layout, chosen))
+
+        shape = Shape.TRIANGLE if a is b and rule.symmetric else Shape.RECTANGLE
+        self._sweep(
+            sides, rule, layout, strips, visits, shape, (gains, *sides.in_rule_order(len(b), 1)), crew
+        )
+        return gains
+
+    def paired_gains(
+        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
+    ) -> Array:
+        gains = self.xp.zeros(len(rows_a), np.int64)
+        if not (len(a.sizes) and len(b.sizes)):
+            return gains
+        layout = lay_out(a, rows_a)
+        visits, strips = self._visits(b, rows_b[layout.order]), partial(self._strips, a, layout)
+        self._sweep(Sides(a, b, False), rule, layout, strips, visits, Shape.PAIRED, (gains, 1, 0), crew)
+        return gains
+
+    def _layout(self, block: Block) -> Layout:
+        return self.gpu.kept(block, "layout", lambda: lay_out(block, np.arange(len(block))))
+
+    def _strips(self, block: Block, layout: Layout, chosen: tuple[int, ...]) -> Strips:
+        return build_strips(self.gpu, block, layout.lanes_of(chosen))
+
+    def _visits(self, block: Block, sequences: NDArray) -> Array:
+        fields = block.sequence_offsets[sequences], block.lengths[sequences], sequences
+        return self.xp.asarray(np.stack(fields, axis=1, dtype=np.int32))
+
+    def _sweep(
+        self,
+        sides: Sides,
+        rule: GainRule,
+        layout: Layout,
+        get_strips: Callable[[tuple[int, ...]], Strips],
+        visits: Array,
+        shape: Shape,
+        results: tuple[Array, int, int],
+        crew: Crew,
+    ) -> None:
+        """Stream the visits past every strip. `results` comes with its strides for lanes and visits."""
+        source, column_count = choose_source(sides, rule), len(sides.columns.sizes)
+        supplies, bands = source.arguments(self.gpu), self.budget.bands(sides.rows.vocabulary)
+        crossed = min(bands, np.count_nonzero(layout.depths > 1))
+        borders = [self.xp.empty((crossed, column_count), source.score) for _ in range(2)]
+        warps = 1 if shape is Shape.PAIRED else min(source.threads // WARP, len(visits))
+        for chosen in layout.launches(bands):
+            crew.check()
+            *strips, tile_bytes = get_strips(chosen)
+            kernel, shared_bytes = source.variant(tile_bytes, self.gpu.shared_bytes)
+            blocks = blocks_per_strip(len(chosen), len(visits), column_count, warps, self.gpu.multiprocessors)
+            kernel(
+                (len(chosen), 1 if shape is Shape.PAIRED else blocks),
+                warps * WARP,
+                *strips,
+                *(visits, len(visits), shape, *borders, column_count),
+                *supplies,
+                *(*results, np.int64(source.scale)),
+                shared_bytes=shared_bytes,
+            )
+            # Waiting here keeps Ctrl-C prompt, and kept arrays alive while they are in use.
+            self.stream.synchronize()
+            borders.reverse()
+
+    def distances(
+        self,
+        gains: Array,
+        n: NDArray,
+        m: NDArray,
+        totals: tuple[NDArray, NDArray],
+        terms: Terms,
+        dtype: DTypeLike,
+    ) -> Array:
+        distances = self.xp.empty(gains.shape, dtype)
+        if distances.size:
+            rows, columns = (
+                self.xp.asarray(np.stack(side, axis=1)) for side in ((n, totals[0]), (m, totals[1]))
+            )
+            constants = (
+                np.int64(terms.per_pair),
+                np.float64(terms.per_deletion),
+                np.float64(terms.per_insertion),
+            )
+            threads = 4 * WARP
+            grid = -(-len(m) // threads), min(-(-len(n) // 16), 1 << 15)
+            kernel = distances_kernel(terms.normalization, np.dtype(dtype))
+            kernel(grid, threads, gains, rows, len(n), columns, len(m), *constants, distances)
+        return distances
+
+    def to_host(self, array: Array) -> NDArray:
+        return array.get()
+
+    def copy(self, source: Array, target: Any) -> None:
+        if not isinstance(target, np.ndarray):
+            target[...] = source
+        elif source.size:
+            # Only pinned memory takes a copy at the bus's full speed, and while kernels run.
+            step = max(1, _STAGING_BYTES * len(source) // source.nbytes)
+            pinned = self.xp.cuda.alloc_pinned_memory(source[:step].nbytes)
+            for start in range(0, len(source), step):
+                part = self.xp.ascontiguousarray(source[start : start + step])
+                target[start : start + step] = part.get(out=np.ndarray(part.shape, part.dtype, pinned))
+
+
+def sides_for(a: Block, b: Block) -> Sides:
+    """Strips cost more to prepare than a stream, and the engine keeps to one `b` for many tiles in a row.
+
+    But a few sequences would leave most lanes idle, so a far smaller side is always the stream.
+    """
+    return Sides(a, b, False) if len(a.sizes) > 2 * len(b.sizes) else Sides(b, a, True)
+
+
+def blocks_per_strip(strips: int, visits: int, columns: int, warps: int, multiprocessors: int) -> int:
+    """Few enough for long runs, unless that leaves the GPU short of work; and no more than have visits."""
+    wanted = max(
+        columns // (warps * _COLUMNS_PER_WARP), _BLOCKS_PER_MULTIPROCESSOR * multiprocessors // strips, 1
+    )
+    return min(wanted, -(-visits // warps))

@@ -1,0 +1,56 @@
+"""Turn the package's own formulas into C++, so that none is written twice."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from gpuseq import costs
+from gpuseq.backends.cuda.runtime import Kernel, kernel
+from gpuseq.scoring import Terms, distance_from_gain
+
+_OPERATORS = {"add": "({} + {})", "subtract": "({} - {})", "multiply": "({} * {})"}
+_FLOAT32 = _OPERATORS | {
+    "divide": "({} / {})",
+    "sqrt": "sqrtf({})",
+    "minimum": "fminf({}, {})",
+    "rint": "rintf({})",
+    "constant": "float({!r})",
+}
+# On int64 and float64, C++ promotes as NumPy does.
+_WIDE = _OPERATORS | {
+    "divide": "(double({}) / {})",
+    "minimum": "smaller({}, {})",
+    "maximum": "larger({}, {})",
+    "equal": "({} == {})",
+    "not_equal": "({} != {})",
+    "bitwise_and": "({} & {})",
+}
+
+
+@cache
+def cost_expression(name: str, p: str, q: str) -> str:
+    """The cost in units, from the C++ floats `c`, `p` and `q`."""
+    similarity = costs.trace(name, "c", p, q, lambda operation, *x: _FLOAT32[operation].format(*x))
+    return f"({costs.UNIT} - int({similarity}))"
+
+
+@cache
+def distances_kernel(normalization: int, dtype: np.dtype) -> Kernel:
+    gain, n, m, credit_a, credit_b = map(_Expression, ("gain", "n", "m", "credit_a", "credit_b"))
+    constants: Any = map(_Expression, Terms._fields[:-1])
+    distance = distance_from_gain(gain, n, m, credit_a, credit_b, Terms._make([*constants, normalization]))
+    real = "float" if dtype == np.float32 else "double"
+    return kernel("distances.cu", "distances", Real=real, DISTANCE=str(distance))
+
+
+class _Expression(NDArrayOperatorsMixin):
+    def __init__(self, code: str) -> None:
+        self.code = code
+
+    def __str__(self) -> str:
+        return self.code
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> "_Expression":
+        return _Expression(_WIDE[ufunc.__name__].format(*operands))
