@@ -69,9 +69,10 @@ def hierarchical(
     labels = np.zeros(size, np.intp)
     if count > 1:
         tree = hierarchy.linkage(squareform(distances.matrix, checks=False).astype(np.float64), linkage)
-        # Cut by the order of the merges, since tied heights would give fewer clusters than asked for.
+        # Cut by order, as tied heights would give too few clusters; but keep equal sequences together.
+        merges = max(size - count, np.count_nonzero(tree[:, 2] == 0))
         tree[:, 2] = np.arange(size - 1)
-        labels = hierarchy.fcluster(tree, size - count - 0.5, "distance") - 1
+        labels = hierarchy.fcluster(tree, merges - 0.5, "distance") - 1
     return Found(labels, f"hierarchical clustering ({linkage} linkage)")
 
 

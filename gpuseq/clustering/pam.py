@@ -4,44 +4,47 @@ Schubert and Rousseeuw, "Fast and eager k-medoids clustering" (Information Syste
 distance to its nearest and second nearest medoid at hand, one pass over the points prices swapping a
 candidate for every medoid at once, and a swap that pays is made without looking further.
 
-Here one pass prices a block of candidates, which turns its branches into vector arithmetic.
+Here one pass prices a block of candidates, which turns its branches into vector arithmetic. The most
+promising of them are then priced again, one by one, and swapped in eagerly.
 """
 
 from itertools import cycle
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.compiling import compiled
+from gpuseq.backends.cpu.compiling import compiled, inlined
+from gpuseq.backends.cpu.vectors import I32, address, aligned, call, convert, load, minimum, operation, store
 
-_BLOCK = 512
+BLOCK, LANES = 512, 16
+_ROWS_AHEAD = 4
 # A swap must beat the rounding of the sums, or two equally good medoids could trade places for ever.
 _LEAST_GAIN = 1e-11
 
 
 class Assignment(NamedTuple):
-    """Each point's distance to every medoid, its nearest medoid, and its two smallest distances."""
+    """The medoids, and for each point the slot of the nearest and the distances to the nearest two."""
 
-    to_medoids: NDArray
+    medoids: NDArray[np.intp]
     nearest: NDArray[np.intp]
     first: NDArray
     second: NDArray
 
 
 def faster_pam(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArray[np.intp]:
-    """`count` medoids that no single swap improves. `matrix[point, medoid]` is a C-ordered float array."""
+    """`count` medoids that no single swap improves. `matrix` is a symmetric, C-ordered float array."""
     points = len(matrix)
-    medoids = _seeds(matrix, count, rng)
-    distances = np.empty((2, points), matrix.dtype)
-    state = Assignment(matrix.take(medoids, axis=1), np.empty(points, np.intp), *distances)
-    _assign(state, np.arange(points))
-    starts = rng.permutation(np.arange(0, points, _BLOCK)).tolist()
+    unassigned = np.full((2, points), np.inf, matrix.dtype)
+    state = Assignment(_seeds(matrix, count, rng), np.empty(points, np.intp), *unassigned)
+    _replace(matrix, state, 0, state.medoids[0])
+    starts = rng.permutation(np.arange(0, points, BLOCK)).tolist()
     blocks, unimproved = cycle(starts), 0
     while unimproved < len(starts):
-        swapped = _swap_block(matrix, next(blocks), medoids, state)
-        unimproved = 0 if swapped else unimproved + 1
-    return np.sort(medoids)
+        unimproved = 0 if _swap_block(matrix, state, next(blocks)) else unimproved + 1
+    return np.sort(state.medoids)
 
 
 def _seeds(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArray[np.intp]:
@@ -58,56 +61,88 @@ def _seeds(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArray[n
     return medoids
 
 
-def _swap_block(matrix: NDArray, start: int, medoids: NDArray, state: Assignment) -> bool:
-    """Try, for each medoid, the best candidate of the block that begins at `start`."""
-    losses = _losses_after_swaps(matrix, start, min(start + _BLOCK, len(matrix)), state)
-    best = losses.min(axis=1)
-    target, swapped = _target(state), False
-    for slot in np.argsort(best)[: np.count_nonzero(best < target)]:
-        candidate = start + losses[slot].argmin()
-        if swapped:
-            # The block was priced before the last swap.
-            current = _losses_after_swaps(matrix, candidate, candidate + 1, state)
-            slot = current.argmin()
-            if current[slot, 0] >= target:
-                continue
-        medoids[slot], column = candidate, matrix[:, candidate].copy()
-        affected = np.flatnonzero(np.minimum(state.to_medoids[:, slot], column) <= state.second)
-        state.to_medoids[:, slot] = column
-        _assign(state, affected)
-        target, swapped = _target(state), True
+def _swap_block(matrix: NDArray, state: Assignment, start: int) -> bool:
+    """Try the most promising candidates of the block that begins at `start`."""
+    stop, enough = min(start + BLOCK, len(matrix)), -_LEAST_GAIN * state.first.sum(dtype=np.float64)
+    width = (stop - start) // LANES * LANES
+    candidates = list(range(start + width, stop))
+    if width:
+        sums = aligned((len(state.medoids) + 1) * width, np.float64, np.zeros)
+        _price_block(matrix.ravel(), state, start, sums[:width], sums[width:])
+        changes = sums[:width] + sums[width:].reshape(-1, width).min(axis=0)
+        promising = np.argsort(changes)[: min(np.count_nonzero(changes < enough), len(state.medoids))]
+        candidates[:0] = (start + promising).tolist()
+    swapped = False
+    for candidate in candidates:
+        # Each swap changes the prices, so those of the block only say whom to try.
+        change = _price(matrix[candidate], state)
+        if change[slot := change.argmin()] < enough:
+            _replace(matrix, state, slot, candidate)
+            swapped = True
     return swapped
 
 
-def _target(state: Assignment) -> float:
-    return state.first.sum(dtype=np.float64) * (1 - _LEAST_GAIN)
+@compiled
+def _price(distances: NDArray, state: Assignment) -> NDArray[np.float64]:
+    """The change in loss if each medoid gave way to the candidate at these distances.
+
+    A point moves to a coming candidate that is nearer, and to its second nearest if its own medoid is going.
+    """
+    coming, going = 0.0, np.zeros(len(state.medoids))
+    for point, distance in enumerate(distances):
+        nearest = np.float64(min(distance, state.first[point]))
+        coming += nearest - state.first[point]
+        going[state.nearest[point]] += min(distance, state.second[point]) - nearest
+    for slot in range(len(going)):
+        going[slot] += coming
+    return going
+
+
+@operation
+def _prefetch(array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, data: Any, offset: Any) -> Any:
+        pointer = address(context, builder, array, data, offset)
+        for_reading, into_all_caches, as_data = I32(0), I32(3), I32(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_all_caches, as_data)
+        return context.get_dummy_value()
+
+    return types.none, generate
 
 
 @compiled
-def _losses_after_swaps(matrix: NDArray, start: int, stop: int, state: Assignment) -> NDArray[np.float64]:
-    """The loss if medoid `m` gave way to the point `start + c`, at [m, c]."""
-    with_all_medoids = np.zeros(stop - start)
-    removal = np.zeros((state.to_medoids.shape[1], stop - start))
+def _price_block(flat: NDArray, state: Assignment, start: int, coming: NDArray, going: NDArray) -> None:
+    """The two sums of `_price` for the candidates from `start` on, one in each lane."""
+    points, width = len(state.first), len(coming)
+    for point in range(points):
+        first, second, own = state.first[point], state.second[point], state.nearest[point] * width
+        row = point * points + start
+        for c in range(0, width, LANES):
+            # A block's rows lie too far apart for the processor to foresee the next.
+            _prefetch(flat, row + c + _ROWS_AHEAD * points)
+            distances = convert(load(flat, row + c, LANES), np.float64)
+            nearest = minimum(distances, first)
+            store(coming, c, load(coming, c, LANES) + (nearest - first))
+            store(going, own + c, load(going, own + c, LANES) + (minimum(distances, second) - nearest))
+
+
+@compiled
+def _replace(matrix: NDArray, state: Assignment, slot: int, candidate: int) -> None:
+    """Make the swap. Only a point that loses one of its two nearest medoids must look at all of them."""
+    old, new = matrix[state.medoids[slot]], matrix[candidate]
+    state.medoids[slot] = candidate
     for point in range(len(matrix)):
-        candidates, own = matrix[point, start:stop], removal[state.nearest[point]]
-        first, second = state.first[point], state.second[point]
-        for c in range(stop - start):
-            kept = np.float64(min(candidates[c], first))
-            with_all_medoids[c] += kept
-            own[c] += np.float64(min(candidates[c], second)) - kept
-    for own in removal:
-        for c in range(stop - start):
-            own[c] += with_all_medoids[c]
-    return removal
+        if old[point] <= state.second[point]:
+            state.first[point] = state.second[point] = np.inf
+            for other, medoid in enumerate(state.medoids):
+                _offer(state, point, other, matrix[medoid, point])
+        else:
+            _offer(state, point, slot, new[point])
 
 
-@compiled
-def _assign(state: Assignment, points: NDArray) -> None:
-    for point in points:
-        nearest, first, second = 0, np.inf, np.inf
-        for slot, distance in enumerate(state.to_medoids[point]):
-            if distance < first:
-                nearest, first, second = slot, distance, first
-            elif distance < second:
-                second = distance
-        state.nearest[point], state.first[point], state.second[point] = nearest, first, second
+@inlined
+def _offer(state: Assignment, point: int, slot: int, distance: float) -> None:
+    if distance < state.second[point]:
+        if distance < state.first[point]:
+            state.nearest[point] = slot
+        state.second[point] = max(distance, state.first[point])
+        state.first[point] = min(distance, state.first[point])

@@ -66,7 +66,12 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
             check_scalar(self.sample_size, "sample_size", Integral, min_val=count)
         rng = check_random_state(self.random_state)
         if self._precomputed:
-            found = medoids.partition_matrix(_checked_distances(X), count, rng, self.n_init)
+            matrix = _checked_distances(X)
+            # A few rows give an asymmetric measure away; reading all columns would cost more than the fit.
+            rows = slice(0, None, len(matrix) // 32 + 1)
+            if not np.allclose(matrix[rows], matrix[:, rows].T, rtol=1e-4, atol=1e-6):
+                raise ValueError("KMedoids needs a symmetric measure, and these distances are asymmetric")
+            found = medoids.partition_matrix(matrix, count, rng, self.n_init)
             self.medoids_: Any = None
         else:
             require_symmetric(as_measure(self.measure), "KMedoids")
