@@ -14,6 +14,8 @@ from gpuseq.weights import ItemWeights
 
 KINDS = ("edit", "partial", "bag")
 NORMALIZATIONS = ("length", "metric")
+_LEAST_METRIC_STEP = 1e-6
+"""Smaller steps round to nothing, which puts different sequences at distance 0."""
 
 StepCost: TypeAlias = float | Callable[[Any], Any]
 
@@ -60,7 +62,10 @@ class Measure:
         if self.kind == "bag" and (self.insert, self.delete, self.normalize) != (1, 1, None):
             raise ValueError("bag distance compares two unions, so it takes no insert, delete or normalize")
         if self.normalize == "metric" and not (self.kind == "edit" and self._steps_are_metric):
-            raise ValueError('normalize="metric" needs edit distance with equal, positive insert and delete')
+            raise ValueError(
+                'normalize="metric" needs edit distance with equal, positive insert and delete '
+                f"(at least {_LEAST_METRIC_STEP:g})"
+            )
 
     def _check_universe(self) -> None:
         if self.cost != "lift":
@@ -73,7 +78,7 @@ class Measure:
 
     @property
     def _steps_are_metric(self) -> bool:
-        return not callable(self.delete) and self.insert == self.delete > 0
+        return not callable(self.delete) and self.insert == self.delete >= _LEAST_METRIC_STEP
 
     @cached_property
     def is_symmetric(self) -> bool:

@@ -25,7 +25,7 @@ class ItemWeights(Mapping[Hashable, float]):
     def __init__(self, weights: Mapping[Hashable, float]) -> None:
         if not hasattr(weights, "items"):
             raise TypeError(
-                f"item_weights must map items to weights, as gpuseq.idf(X) does; got a {type(weights).__name__}"
+                f"item_weights must map items to weights, as idf(X) does; got a {type(weights).__name__}"
             )
         self._weights = {}
         for item, weight in weights.items():
@@ -46,6 +46,10 @@ class ItemWeights(Mapping[Hashable, float]):
 
     def __len__(self) -> int:
         return len(self._weights)
+
+    def __eq__(self, other: object) -> bool:
+        # Caches compare measures on every call, and `Mapping` would first copy both sides item by item.
+        return self._weights == other._weights if isinstance(other, ItemWeights) else super().__eq__(other)
 
     def __hash__(self) -> int:
         return len(self)

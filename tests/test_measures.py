@@ -115,6 +115,7 @@ class TestValue:
             (Measure(item_weights={1: 3}), True, True),
             (Measure(item_weights={1: 0}), True, False),
             (Measure(insert=0, delete=0), True, False),
+            (Measure(insert=1e-7, delete=1e-7), True, False),
             (Measure(insert=by_size, delete=by_size), True, False),
             (Measure("partial", "containment"), True, False),
             (Measure("bag"), True, False),
