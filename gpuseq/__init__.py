@@ -23,6 +23,8 @@ _HOMES = {
     "from_events": "io.frames",
     "from_multihot": "io.multihot",
     "idf": "weights",
+    "kneighbors": "neighbors",
+    "radius_neighbors": "neighbors",
     "pack": "packing",
     "paired": "pairwise",
     "pdist": "pairwise",
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from gpuseq.io.reading import read as read
     from gpuseq.io.writing import write as write
     from gpuseq.measure import Measure as Measure
+    from gpuseq.neighbors import kneighbors as kneighbors
+    from gpuseq.neighbors import radius_neighbors as radius_neighbors
     from gpuseq.packing import pack as pack
     from gpuseq.pairwise import cdist as cdist
     from gpuseq.pairwise import distance as distance

@@ -11,8 +11,9 @@ from gpuseq.engine import matrix, remote
 from gpuseq.engine.cluster import Cluster, workforce
 from gpuseq.engine.job import Job
 from gpuseq.engine.progress import Progress
+from gpuseq.engine.small import small_distance
 from gpuseq.limits import require_memory
-from gpuseq.measure import MeasureLike, require_symmetric
+from gpuseq.measure import MeasureLike, as_measure, require_symmetric
 from gpuseq.packing import SequencesLike
 
 _TOO_LARGE = 'use kneighbors or radius_neighbors, or write to disk with cdist(..., out="distances.zarr") or a numpy.memmap'
@@ -26,6 +27,8 @@ def distance(
     >>> distance("kitten", "sitting")
     3.0
     """
+    if backend == "auto" and (small := small_distance(a, b, as_measure(measure))) is not None:
+        return small
     return float(paired([a], [b], measure=measure, backend=backend, dtype=np.float64)[0])
 
 

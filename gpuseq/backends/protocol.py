@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpuseq.backends.crew import Crew
 from gpuseq.blocks import Block
 from gpuseq.gains import GainRule
-from gpuseq.scoring import Terms, distance_from_gain
+from gpuseq.scoring import Pass, Terms, distance_from_gain
 
 Array = Any
 """An array of the back end's own module, `Backend.xp`."""
@@ -65,6 +65,15 @@ class Backend(ABC):
         """`distance_from_gain` over a tile, given the host vectors that belong to its rows and columns."""
         n, m, credit_a, credit_b = map(self.xp.asarray, (n, m, *totals))
         return distance_from_gain(gains, n[:, None], m, credit_a[:, None], credit_b, terms).astype(dtype)
+
+    def shortlist(
+        self, a: Block, b: Block, reach_a: NDArray, reach_b: NDArray, step: Pass, share: float
+    ) -> tuple[NDArray, NDArray] | None:
+        """Rows of `a` and of `b` that include every pair whose Jaccard distance is within either's reach.
+
+        None where `paired_gains` on them would take longer than `gains` on `share` of the tile.
+        """
+        return None
 
     def to_host(self, array: Array) -> NDArray:
         return array

@@ -3,6 +3,7 @@
 Command modules import the library inside their functions, so that `--help` is instant.
 """
 
+import signal
 import sys
 
 import typer
@@ -11,9 +12,12 @@ from gpuseq.cli.align import align
 from gpuseq.cli.cluster import cluster
 from gpuseq.cli.convert import convert
 from gpuseq.cli.describe import describe
+from gpuseq.cli.embedding import embed, train
 from gpuseq.cli.evaluate import evaluate
 from gpuseq.cli.generate import generate
+from gpuseq.cli.matrix import matrix, neighbors
 from gpuseq.cli.options import with_option_groups
+from gpuseq.cli.status import demo, info
 
 app = typer.Typer(
     help="Edit distance between sequences of sets, on the GPU or the CPU.",
@@ -22,12 +26,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-COMMANDS: list = [describe, convert, align, cluster, evaluate, generate]
+COMMANDS: list = [
+    demo,
+    info,
+    matrix,
+    neighbors,
+    describe,
+    convert,
+    align,
+    cluster,
+    evaluate,
+    train,
+    embed,
+    generate,
+]
 for command in COMMANDS:
     app.command()(with_option_groups(command))
 
 
 def main() -> None:
+    # Unwind as for Ctrl-C, so that drafts are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="gpuseq")
     except (ValueError, TypeError, OSError, MemoryError, ImportError, RuntimeError) as error:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.output import refuse_overwriting
 
 
 def convert(
@@ -17,12 +18,10 @@ def convert(
     to: Annotated[str | None, typer.Option(help="The format of OUT, if its extension does not tell.")] = None,
 ) -> None:
     """Write sequences in another format. Parquet keeps all of them and reads fastest."""
-    from gpuseq.io.reading import find_files
     from gpuseq.io.writing import output_format, write
 
     format = output_format(target, to)
-    if target.exists() and any(map(target.samefile, find_files(source))):
-        raise ValueError(f"{target} is also the input, and would be lost: write to another file")
+    refuse_overwriting(target, source)
     X = inputs.read(source)
     write(X, target, format)
     print(f"Wrote {len(X):,} sequences of {len(X.set_sizes):,} sets to {target}")

@@ -1,5 +1,6 @@
 """The reductions that keep every distance: square, condensed and paired."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,15 @@ from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Array, Backend
 from gpuseq.blocks import Block
 from gpuseq.engine import tiles
+from gpuseq.engine.duplicates import distinct
 from gpuseq.engine.job import CELLS_PER_PAIR, Job, work
 from gpuseq.engine.progress import Progress
 from gpuseq.engine.runner import run
 from gpuseq.engine.tiles import Tile
+
+
+_WORTH_MERGING = 10_000_000
+_MERGED_BYTES = 256 << 20
 
 
 def fill_matrix(
@@ -21,28 +27,52 @@ def fill_matrix(
     """Fill `out` with `x`, a part of `job.x`, against `y`, a part of `job.y`."""
     mirrored = job.symmetric and x is y
 
-    def perform(backend: Backend, tile: Tile, crew: Crew) -> float:
-        a, b = x.take(tile.rows), y.take(tile.columns)
-        distances = job.distances(backend, a, b, out.dtype, crew)
+    def store(backend: Backend, distances: Array, tile: Tile) -> None:
         backend.copy(distances, out[tile.rows, tile.columns])
-        if mirrored and a is not b:
+        if mirrored and tile.rows != tile.columns:
             backend.copy(distances.T, out[tile.columns, tile.rows])
-        return work(a, b) / (2 if mirrored and a is b else 1)
 
-    total = work(x, y) / (2 if mirrored else 1)
-    run(perform, tiles.plan(x, y, job.limits(backends), mirrored), backends, total, progress)
+    _fill(job, x, y, mirrored, store, out.dtype, backends, progress)
 
 
 def fill_condensed(job: Job, out: Any, backends: list[Backend], progress: Progress = None) -> None:
     """Fill `out` with the pairs i < j, row by row."""
-    x = job.x
+
+    def store(backend: Backend, distances: Array, tile: Tile) -> None:
+        store_condensed(backend, distances, tile, len(job.x), out)
+
+    _fill(job, job.x, job.x, True, store, out.dtype, backends, progress)
+
+
+def _fill(
+    job: Job, x: Block, y: Block, triangle: bool, store: Callable[[Backend, Array, Tile], None],
+    dtype: np.dtype, backends: list[Backend], progress: Progress,
+) -> None:  # fmt: skip
+    merged = None
+    if work(x, y) >= _WORTH_MERGING:
+        rows, columns = distinct(x), distinct(y)
+        shape = len(rows.block), len(columns.block)
+        if (rows.merged or columns.merged) and shape[0] * shape[1] * dtype.itemsize <= _MERGED_BYTES:
+            merged = np.empty(shape, dtype)
+            fill_matrix(job, rows.block, columns.block, merged, backends, progress)
+            progress = None
 
     def perform(backend: Backend, tile: Tile, crew: Crew) -> float:
-        a, b = x.take(tile.rows), x.take(tile.columns)
-        store_condensed(backend, job.distances(backend, a, b, out.dtype, crew), tile, len(x), out)
-        return work(a, b) / (2 if a is b else 1)
+        a, b = x.take(tile.rows), y.take(tile.columns)
+        if merged is None:
+            store(backend, job.distances(backend, a, b, dtype, crew), tile)
+        else:
+            spread = merged.take(rows.groups[tile.rows, None] * shape[1] + columns.groups[tile.columns])
+            store(backend, backend.xp.asarray(spread), tile)
+        return work(a, b) / (1 + (triangle and a is b))
 
-    run(perform, tiles.plan(x, x, job.limits(backends), True), backends, work(x, x) / 2, progress)
+    run(
+        perform,
+        tiles.plan(x, y, job.limits(backends), triangle),
+        backends,
+        work(x, y) / (1 + triangle),
+        progress,
+    )
 
 
 def store_condensed(backend: Backend, distances: Array, tile: Tile, count: int, out: Any) -> None:

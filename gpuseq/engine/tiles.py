@@ -45,7 +45,11 @@ def equal_runs(loads: NDArray, limit: float) -> list[slice]:
 
 def plan(x: Block, y: Block, limits: TileLimits, triangle: bool) -> Iterator[Tile]:
     """Tiles that cover x against y; with `triangle`, only those on and above the diagonal."""
-    return grid(spans(x, _beside(y, x, limits)), spans(y, _beside(x, y, limits)), triangle)
+    return grid(*sides(x, y, limits), triangle)
+
+
+def sides(x: Block, y: Block, limits: TileLimits) -> tuple[list[slice], list[slice]]:
+    return spans(x, _beside(y, x, limits)), spans(y, _beside(x, y, limits))
 
 
 def grid(rows: list[slice], columns: list[slice], triangle: bool) -> Iterator[Tile]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.backends.cache import BlockCache
-from gpuseq.backends.cpu import output, pairs, panel, sources, sweep
+from gpuseq.backends.cpu import bounds, output, pairs, panel, sources, sweep
 from gpuseq.backends.cpu.panel import Panel, sets_of
 from gpuseq.backends.cpu.scratch import slots_for
 from gpuseq.backends.cpu.sources import Side, Source
@@ -15,7 +15,7 @@ from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Backend, TileLimits
 from gpuseq.blocks import Block
 from gpuseq.gains import GainRule
-from gpuseq.scoring import Terms
+from gpuseq.scoring import Pass, Terms
 
 import os
 
@@ -24,6 +24,8 @@ _RUN_SETS = int(os.environ.get("PIECE", 1024))
 _PIECE_CELLS = 1 << 22
 _PAIR_LANES = 4
 """The pair kernel is about as fast as a sweep with this many lanes in use."""
+_PAIR_COST, _PAIR_SET_COST, _PAIR_ITEM_COST = 256, 32, 8
+"""What it spends on each pair, streamed set and streamed item, in its own cells."""
 
 
 class CpuBackend(Backend):
@@ -107,6 +109,23 @@ class CpuBackend(Backend):
         distances = np.empty(gains.shape, dtype)
         output.finish(gains, n, m, *totals, terms, distances)
         return distances
+
+    def shortlist(
+        self, a: Block, b: Block, reach_a: NDArray, reach_b: NDArray, step: Pass, share: float
+    ) -> tuple[NDArray, NDArray] | None:
+        if not (bounds.fits(a) and bounds.fits(b) and len(a.sizes) and len(b.sizes)):
+            return None
+        by_sequence = _cache.get(a, "histograms", lambda: bounds.histograms(a))
+        by_item = _cache.get(b, "postings", lambda: bounds.postings(bounds.histograms(b)))
+        # Costs are in cells of the pair kernel.
+        speedup = sources.choose(b, a, step.rule.swapped).variant.lanes / _PAIR_LANES
+        budget = int(share * (len(a.sizes) * len(b.sizes) + 64 * len(a) * len(b)) / speedup)
+        set_cost = _PAIR_SET_COST + _PAIR_ITEM_COST * len(b.codes) // len(b.sizes)
+        found = bounds.survivors(
+            by_sequence, by_item, a.lengths, b.lengths, reach_a, reach_b,
+            step.terms, _PAIR_COST, set_cost, budget, slots_for(b),
+        )  # fmt: skip
+        return None if (found[:1] < 0).any() else np.divmod(found, len(b))
 
     def copy(self, source: NDArray, target: Any) -> None:
         if source.flags.c_contiguous:

@@ -9,14 +9,14 @@ from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.scoring import Terms
 
 _PATCH = 64
-_distance_from_gain = inlined(scoring.distance_from_gain)
+distance_from_gain = inlined(scoring.distance_from_gain)
 
 
 @compiled(_nrt=False)
 def finish(gains: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, terms: Terms, out: Any) -> None:
     for i in range(len(n)):
         for j in range(len(m)):
-            out[i, j] = _distance_from_gain(gains[i, j], n[i], m[j], credit_a[i], credit_b[j], terms)
+            out[i, j] = distance_from_gain(gains[i, j], n[i], m[j], credit_a[i], credit_b[j], terms)
 
 
 @compiled(_nrt=False)

@@ -1,0 +1,112 @@
+"""`gpuseq matrix` and `gpuseq neighbors`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.options import EngineOptions, MeasureOptions
+from gpuseq.cli.output import checked_suffix, refuse_overwriting
+from gpuseq.files import replacing
+
+if TYPE_CHECKING:
+    from gpuseq import Sequences
+
+First = Annotated[Path, typer.Argument(metavar="X", help="A file, a folder or a quoted glob pattern.")]
+Second = Annotated[Path | None, typer.Argument(metavar="[Y]", help="Compare X with these, not with itself.")]
+
+
+def matrix(
+    first: First,
+    second: Second = None,
+    *,
+    output: Annotated[Path, typer.Option("--output", "-o", help=".npy, .csv, or .zarr for any size.")],
+    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    options: MeasureOptions,
+    inputs: InputOptions,
+    engine: EngineOptions,
+) -> None:
+    """Write the matrix of distances. A .zarr matrix goes straight to disk, and resumes if interrupted."""
+    import numpy as np
+
+    from gpuseq import cdist
+    from gpuseq.io import results
+    from gpuseq.limits import require_memory
+
+    suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), first, second)
+    if suffix == ".npy":
+        refuse_overwriting(results.ids_path(output), first, second)
+    X, Y = _read_both(inputs, first, second)
+    keywords = {"measure": options.measure(Y, X), "dtype": dtype, **engine.keywords()}
+    written = str(output)
+    if suffix == ".zarr":
+        cdist(X, Y, out=output, **keywords)
+    else:
+        require_memory(
+            (len(X), len(Y)), dtype, "the matrix", "write to a .zarr store, or use gpuseq neighbors"
+        )
+        with replacing(output) as draft:
+            distances = cdist(X, Y, **keywords)
+            if suffix == ".csv":
+                results.write_matrix_csv(draft, distances, X.ids, Y.ids)
+            else:
+                with draft.open("wb") as file:
+                    np.save(file, distances)
+                written += f", and their ids to {results.write_ids(output, X.ids, second and Y.ids)}"
+    print(f"Wrote {len(X):,} x {len(Y):,} distances to {written}")
+
+
+def neighbors(
+    first: First,
+    second: Second = None,
+    *,
+    output: Annotated[Path, typer.Option("--output", "-o", help=".csv or .parquet.")],
+    k: Annotated[
+        int | None, typer.Option("-k", "--k", help="Neighbours for each sequence; 5 by default.")
+    ] = None,
+    radius: Annotated[float | None, typer.Option(help="All neighbours up to this distance instead.")] = None,
+    options: MeasureOptions,
+    inputs: InputOptions,
+    engine: EngineOptions,
+) -> None:
+    """Write each sequence's exact nearest neighbours, without holding the matrix."""
+    import numpy as np
+
+    from gpuseq import kneighbors, radius_neighbors
+    from gpuseq.io.results import write_neighbors
+
+    if k is not None and radius is not None:
+        raise ValueError("give -k or --radius, not both")
+    checked_suffix(output, (".csv", ".parquet"), first, second)
+    X, Y = _read_both(inputs, first, second)
+    keywords = {"measure": options.measure(Y, X), **engine.keywords()}
+    with replacing(output) as draft:
+        if radius is None:
+            distances, indices = kneighbors(X, second and Y, 5 if k is None else k, **keywords)
+            offsets = np.arange(len(X) + 1) * indices.shape[1]
+        else:
+            graph = radius_neighbors(X, second and Y, radius, **keywords)
+            offsets, indices, distances = graph.indptr, graph.indices, graph.data
+        write_neighbors(draft, offsets, indices.ravel(), distances.ravel(), X.ids, Y.ids)
+    print(f"Wrote {indices.size:,} neighbours of {len(X):,} sequences to {output}")
+
+
+def _read_both(inputs: InputOptions, first: Path, second: Path | None) -> "tuple[Sequences, Sequences]":
+    X = inputs.read(first)
+    if second is None:
+        return X, X
+    Y = inputs.read(second)
+    # One format holds 7 as a number and another as text; the two would never match.
+    texts = {str(item): item for item in X.items}
+    for item in Y.items:
+        if (
+            item not in X.item_codes
+            and (twin := texts.get(str(item))) is not None
+            and twin not in Y.item_codes
+        ):
+            raise ValueError(
+                f"{first} has the item {twin!r} and {second} has {item!r}, which would count as different: "
+                "bring both files into one format with gpuseq convert"
+            )
+    return X, Y

@@ -1,0 +1,82 @@
+"""`gpuseq demo` and `gpuseq info`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from gpuseq.cli.options import EngineOptions, MeasureOptions
+
+
+def demo(
+    count: Annotated[int, typer.Option(min=4, help="How many sequences to generate.")] = 2000,
+    *,
+    options: MeasureOptions,
+    engine: EngineOptions,
+) -> None:
+    """Compute a matrix of generated data, and print what it shows and how fast that was."""
+    import numpy as np
+
+    from gpuseq import backends, cdist
+    from gpuseq.datasets import Normal, make_sequences
+
+    X = make_sequences(
+        count // 2,
+        length=Normal(40, 4),
+        set_size=Normal(3, 1, high=5),
+        item=Normal(50, 10),
+        n_items=100,
+        drift=[20, -20],
+        seed=0,
+    )
+    print(f"Generated {len(X):,} sequences of {len(X.set_sizes):,} sets, in two classes.")
+    print("Both use the same items, but one class drifts from low items to high, and the other back.\n")
+
+    measure, keywords = options.measure(X), engine.keywords()
+    cells = (len(X.set_sizes) ** 2 - int((X.lengths**2).sum())) // 2
+    workers = backends.choose(engine.backend, engine.workers, cells)
+    keywords["backend"] = engine.backend if engine.scheduler else workers[0].name
+    print("Loading the kernels; the first run compiles them, which takes some seconds.", flush=True)
+    cdist(X[:100], measure=measure, **keywords)
+    start = time.perf_counter()
+    distances = cdist(X, measure=measure, **keywords)
+    seconds = time.perf_counter() - start
+    where = engine.scheduler or f"{workers[0].name}, {len(workers)} threads"
+    print(
+        f"{len(X):,} x {len(X):,} distances in {seconds:.3f} s on {where}: {cells / seconds / 1e9:.3g} G cells/s.\n"
+    )
+
+    assert X.labels is not None
+    same = X.labels[:, None] == X.labels
+    np.fill_diagonal(distances, np.nan)
+    print(
+        f"Mean distance: {np.nanmean(distances[same]):.2f} within a class, {distances[~same].mean():.2f} between them."
+    )
+    agreement = (X.labels[np.nanargmin(distances, axis=1)] == X.labels).mean()
+    print(f"The nearest neighbour is of the same class for {agreement:.1%} of the sequences.")
+
+
+def info() -> None:
+    """Show the back ends, and for one that is unavailable, why and how to get it."""
+    import platform
+
+    import numba
+    import numpy
+
+    from gpuseq import __version__, backends
+    from gpuseq.backends import cuda
+    from gpuseq.backends.cpu.vectors import AVX2, AVX512
+
+    try:
+        gpus = "available: " + "; ".join(cuda.describe())
+    except backends.BackendUnavailableError as error:
+        gpus = f"unavailable: {error}"
+    vectors = "AVX-512" if AVX512 else "AVX2" if AVX2 else "generic"
+    print(
+        f"gpuseq {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    )
+    print(f"cuda   {gpus}")
+    print(
+        f"cpu    available: {backends.thread_count(None)} threads, {vectors} vectors, Numba {numba.__version__}"
+    )
+    print(f"numpy  available: NumPy {numpy.__version__}")

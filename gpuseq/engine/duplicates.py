@@ -1,0 +1,68 @@
+"""Find sequences that are the same, so that each is scored once."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq import ragged
+from gpuseq.blocks import Block
+
+_WORTHWHILE = 0.85
+"""With a larger share of distinct sequences, spreading the results out again costs what it saves."""
+
+
+class Distinct(NamedTuple):
+    """Attributes:
+    block: One of each sequence, in the order of first appearance.
+    groups: For each original sequence, its place in `block`.
+    """
+
+    block: Block
+    groups: NDArray[np.int64]
+
+    @property
+    def merged(self) -> bool:
+        return len(self.block) < len(self.groups)
+
+    def members(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The original positions by group, rising within each, and the groups' offsets."""
+        return np.argsort(self.groups, kind="stable"), ragged.offsets_of(np.bincount(self.groups))
+
+
+def distinct(block: Block) -> Distinct:
+    if "distinct" not in block.memo:
+        block.memo["distinct"] = _merge(block)
+    return block.memo["distinct"] or Distinct(block, np.arange(len(block)))
+
+
+def _merge(block: Block) -> Distinct | None:
+    # Plain sums of codes tell most sequences apart, at a tenth of the cost of a proper hash.
+    by_sequence = block.set_offsets[block.sequence_offsets]
+    sums = np.add.reduceat(np.append(block.codes, np.int32(0)), by_sequence[:-1], dtype=np.int64)
+    rough = _mix(sums * (np.diff(by_sequence) > 0)) + _mix(~block.lengths) * np.uint64(3)
+    if len(np.unique(rough)) >= _WORTHWHILE * len(block):
+        return None
+
+    sets = ragged.row_sums(block.set_offsets, _mix(block.codes)) + _mix(~block.sizes)
+    hashes = ragged.row_sums(
+        block.sequence_offsets, _mix(sets + _mix(ragged.positions(block.sequence_offsets)))
+    )
+    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    if len(firsts) >= _WORTHWHILE * len(block):
+        return None
+    copy = block.take(firsts[inverse])
+    fields = ("sequence_offsets", "set_offsets", "codes", "sizes")
+    if not all(np.array_equal(getattr(copy, field), getattr(block, field)) for field in fields):
+        return None  # two different sequences share a hash
+    kept = np.sort(firsts)
+    return Distinct(block.take(kept), np.searchsorted(kept, firsts)[inverse])
+
+
+def _mix(values: NDArray) -> NDArray[np.uint64]:
+    """The SplitMix64 finaliser."""
+    mixed = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return mixed ^ (mixed >> np.uint64(31))

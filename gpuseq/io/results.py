@@ -1,0 +1,75 @@
+"""Write matrices, neighbours and their ids for other programs and for spreadsheets."""
+
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.io.spreadsheet import as_text, write_csv
+
+_ENTRIES_AT_ONCE = 1 << 22
+
+
+def ids_path(array_path: Path) -> Path:
+    return array_path.with_suffix(".ids.csv")
+
+
+def write_ids(array_path: Path, row_ids: NDArray, column_ids: NDArray | None = None) -> Path:
+    """Write the ids that a .npy file has no room for, beside it."""
+    if column_ids is None:
+        write_csv(ids_path(array_path), ["id"], zip(row_ids.tolist()))
+    else:
+        rows = chain(zip(repeat("row"), row_ids.tolist()), zip(repeat("column"), column_ids.tolist()))
+        write_csv(ids_path(array_path), ["axis", "id"], rows)
+    return ids_path(array_path)
+
+
+def write_matrix_csv(path: Path, matrix: NDArray, row_ids: NDArray, column_ids: NDArray) -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    names = ["id", *map(as_text, column_ids.tolist())]
+    ids, step = _id_column(row_ids, guarded=True), max(1, _ENTRIES_AT_ONCE // len(names))
+    schema = pa.schema(
+        zip(names, [ids.type, *[pa.from_numpy_dtype(matrix.dtype)] * len(column_ids)], strict=True)
+    )
+    with csv.CSVWriter(path, schema) as writer:
+        for start in range(0, len(matrix), step):
+            columns = np.ascontiguousarray(matrix[start : start + step].T)
+            writer.write(pa.record_batch([ids[start : start + step], *columns], schema))
+
+
+def write_neighbors(
+    path: Path,
+    offsets: NDArray,
+    indices: NDArray,
+    distances: NDArray,
+    query_ids: NDArray,
+    target_ids: NDArray,
+) -> None:
+    """A row for each neighbour, as Parquet or CSV by the suffix. Query i has `offsets[i]:offsets[i + 1]`."""
+    import pyarrow as pa
+    from pyarrow import csv, parquet
+
+    from gpuseq import ragged
+
+    for_people = path.suffix.lower() == ".csv"
+    table = pa.table(
+        {
+            "id": _id_column(query_ids, for_people).take(ragged.owners(offsets)),
+            "rank": ragged.positions(offsets) + 1,
+            "neighbor": _id_column(target_ids, for_people).take(indices),
+            "distance": distances,
+        }
+    )
+    (csv.write_csv if for_people else parquet.write_table)(table, path)
+
+
+def _id_column(ids: NDArray, guarded: bool) -> Any:
+    import pyarrow as pa
+
+    if ids.dtype != object:
+        return pa.array(ids)
+    return pa.array(list(map(as_text if guarded else str, ids)), pa.large_string())
