@@ -2,9 +2,9 @@
 
     batches -> set_costs -> module          sets or embeddings to a cost for each pair of sets
                               |
-                         functional         checks; insertions and deletions
+                         functional         checks; the prices of insertion and deletion
                               |
-                             ops            the gain of all alignments together, and its gradient
+                             ops            the custom operator and its derivatives
                            /  |  \\
                         cpu  cuda  plain
 """
@@ -14,6 +14,8 @@ from gpuseq.extras import needs_extra
 with needs_extra("torch", "gpuseq.torch"):
     from gpuseq.torch.batches import Collate as Collate
     from gpuseq.torch.batches import SetBatch as SetBatch
+    from gpuseq.torch.embedding.encoder import SequenceEncoder as SequenceEncoder
+    from gpuseq.torch.embedding.training import fit_encoder as fit_encoder
     from gpuseq.torch.functional import soft_alignment as soft_alignment
     from gpuseq.torch.functional import soft_edit_distance as soft_edit_distance
     from gpuseq.torch.module import SoftEditDistance as SoftEditDistance

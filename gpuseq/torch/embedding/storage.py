@@ -1,0 +1,68 @@
+"""The model file: safetensors, with all that is not a tensor as JSON under the header's key "gpuseq"."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from gpuseq.files import replacing
+from gpuseq.io.values import check_version, tagged, untagged
+from gpuseq.measure import Measure
+
+VERSION = 1
+_FUNCTION = "<function>"
+
+
+def write_model(path: str | os.PathLike[str], tensors: dict[str, Tensor], settings: dict[str, Any]) -> None:
+    stored = settings | {
+        "version": VERSION,
+        "items": list(map(tagged, settings["items"])),
+        "measure": _stored_measure(settings["measure"]),
+    }
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, {"gpuseq": json.dumps(stored)}))
+
+
+@contextmanager
+def reading_model(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Tensor], dict[str, Any]]]:
+    """Yield the tensors and settings. If the block cannot build a model of them, the file takes the blame."""
+    # Python's own errors name the path and the cause, which those of safetensors do not.
+    open(path, "rb").close()
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            stored = json.loads((file.metadata() or {})["gpuseq"])
+            check_version(stored.pop("version"), VERSION)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        items, measure = list(map(untagged, stored["items"])), _loaded_measure(stored["measure"])
+        yield tensors, stored | {"items": items, "measure": measure}
+    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+        raise ValueError(f"{path} is not a gpuseq model, or is damaged") from error
+    except ValueError as error:
+        raise ValueError(f"cannot load the model {path}: {error}") from error
+
+
+def _stored_measure(measure: Measure) -> dict[str, Any]:
+    names = ("kind", "cost", "insert", "delete", "normalize", "universe")
+    stored = {name: _FUNCTION if callable(value := getattr(measure, name)) else value for name in names}
+    if measure.item_weights is not None:
+        stored["item_weights"] = [(tagged(item), weight) for item, weight in measure.item_weights.items()]
+    return stored
+
+
+def _loaded_measure(stored: dict[str, Any]) -> Measure:
+    fields = stored | {name: function_not_stored for name, value in stored.items() if value == _FUNCTION}
+    if "item_weights" in fields:
+        fields["item_weights"] = {untagged(item): weight for item, weight in stored["item_weights"]}
+    return Measure(**fields)
+
+
+def function_not_stored(*_: object) -> NoReturn:
+    raise ValueError(
+        "a cost of this measure was a function, and a model file holds no code: "
+        "give it again, as in dataclasses.replace(encoder.measure, cost=function)"
+    )

@@ -1,0 +1,119 @@
+"""Learn item weights from class labels, through the soft distance.
+
+The loss is that of neighbourhood components analysis: a sequence picks one other at random, the nearer
+the likelier, and should pick one of its own class.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gpuseq import ragged
+from gpuseq.labels import number_labels
+from gpuseq.limits import MAX_WEIGHT, MIN_WEIGHT
+from gpuseq.measure import Measure
+from gpuseq.sequences import Sequences
+from gpuseq.torch.batches import Collate
+from gpuseq.torch.embedding.descent import Descent
+from gpuseq.torch.module import SoftEditDistance
+from gpuseq.weights import UNSEEN_WEIGHT
+
+GAMMA = 0.03
+RATE = 0.1
+# Nearness is measured in standard deviations of the batch's distances, times this.
+SHARPNESS = 3
+BATCH, LEAST_BATCH, BATCH_SETS, BATCH_CLASSES = 64, 16, 1024, 8
+LONGEST = 128
+
+
+def class_codes(labels: Iterable[Any], count: int) -> NDArray[np.intp]:
+    names, codes = number_labels(labels, count)
+    if None in names:
+        raise ValueError(f"sequence {np.argmax(codes == names.index(None))} has no label: leave it out")
+    return codes
+
+
+def learn_weights(
+    X: Sequences,
+    measure: Measure,
+    steps: int,
+    rng: np.random.Generator,
+    device: torch.device,
+    tick: Callable[[], object],
+) -> Measure:
+    """`measure`, with item weights that bring each class of `X` together. Labels are `class_codes`."""
+    classes = _classes(np.asarray(X.labels))
+    used, codes = np.unique(X.codes, return_inverse=True)
+    X = Sequences.from_codes(X.lengths, X.set_sizes, codes, (X.items[c] for c in used), labels=X.labels)
+    if measure.kind == "bag":
+        X = X.bags()
+    given = dict(measure.item_weights or {})
+    first = np.array([given.get(item, UNSEEN_WEIGHT) for item in X.items])
+    soft, collate = _soft(measure, first).to(device), Collate(X)
+    descent = Descent([(list(soft.parameters()), RATE)], steps, tick)
+    size = np.clip(BATCH_SETS // max(X.lengths.clip(max=LONGEST).mean(), 1), LEAST_BATCH, BATCH)
+    for _ in range(steps):
+        batch = _thinned(X[_draw(classes, int(size), rng)], rng)
+        distances = soft.cdist(collate(batch).to(device))
+        descent.step(_class_loss(distances, torch.tensor(batch.labels, device=device)))
+    learned = np.array(soft.item_weights.tolist())  # type: ignore[union-attr]
+    # Only ratios matter, and this puts an item never seen, which weighs 1, among the typical ones.
+    learned /= np.median(learned / first.clip(MIN_WEIGHT)) if len(learned) else 1
+    weights = np.where(first > 0, learned.clip(MIN_WEIGHT, MAX_WEIGHT), 0).tolist()
+    return dataclasses.replace(measure, item_weights=given | dict(zip(X.items, weights, strict=True)))
+
+
+def _classes(labels: NDArray) -> list[NDArray]:
+    """The rows of each class that has at least two."""
+    order = np.argsort(labels, kind="stable")
+    classes = [rows for rows in np.split(order, np.cumsum(np.bincount(labels))) if len(rows) > 1]
+    if len(classes) < 2:
+        raise ValueError(
+            f"learning from labels needs two classes with two or more sequences each; found {len(classes)}"
+        )
+    return classes
+
+
+def _soft(measure: Measure, weights: NDArray) -> SoftEditDistance:
+    cost, insert, delete = measure.cost, measure.insert, measure.delete
+    if callable(cost) or callable(insert) or callable(delete) or cost == "lift":
+        raise ValueError("labels teach item weights, which cannot learn through lift or a cost function")
+    return SoftEditDistance(
+        "edit" if measure.kind == "bag" else measure.kind,
+        cost,
+        gamma=GAMMA,
+        insert=insert,
+        delete=delete,
+        normalize=measure.normalize,
+        item_weights=torch.tensor(weights.clip(MIN_WEIGHT), dtype=torch.float32),
+        learn_weights=True,
+    )
+
+
+def _draw(classes: list[NDArray], size: int, rng: np.random.Generator) -> NDArray:
+    """Equally many rows from each of a few classes, so that every row has a partner in the batch."""
+    chosen = [classes[at] for at in rng.permutation(len(classes))[:BATCH_CLASSES]]
+    return np.concatenate([rng.choice(c, min(len(c), size // len(chosen)), replace=False) for c in chosen])
+
+
+def _thinned(X: Sequences, rng: np.random.Generator) -> Sequences:
+    """Keep `LONGEST` random sets of each longer sequence, in order, which bounds a step's time and memory."""
+    if X.lengths.max() <= LONGEST:
+        return X
+    shuffled = np.lexsort((rng.random(len(X.set_sizes)), ragged.owners(X.sequence_offsets)))
+    sets = np.sort(shuffled[ragged.positions(X.sequence_offsets) < LONGEST])
+    offsets, members = ragged.select(X.set_offsets, sets)
+    lengths = X.lengths.clip(max=LONGEST)
+    return Sequences.from_codes(lengths, np.diff(offsets), X.codes[members], X.items, labels=X.labels)
+
+
+def _class_loss(distances: Tensor, labels: Tensor) -> Tensor:
+    itself = torch.eye(len(labels), dtype=torch.bool, device=labels.device)
+    spread = (distances[~itself].var() + 1e-8).sqrt()
+    picks = (-SHARPNESS * distances / spread).masked_fill(itself, -torch.inf).log_softmax(1)
+    return -picks.masked_fill(labels[:, None] != labels, -torch.inf).logsumexp(1).mean()
