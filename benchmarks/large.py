@@ -90,7 +90,10 @@ def estimate(folder: Path | None) -> str:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             gpuseq.cdist(X, out=Path(scratch, "distances.zarr"), backend="cpu", workers=1)
 
-    jobs = {"matrix to disk": to_disk}
+    jobs = {
+        "matrix to disk": to_disk,
+        "10 nearest neighbours": lambda: gpuseq.kneighbors(X, k=10, backend="cpu", workers=1),
+    }
     rows = []
     for name, job in jobs.items():
         per_tile = best_seconds(job) / tiles

@@ -2,13 +2,14 @@
 
 from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import backends, ragged
-from gpuseq.engine import neighbors, search
+from gpuseq import ragged
+from gpuseq.engine import neighbors, remote, search
+from gpuseq.engine.cluster import Cluster, workforce
 from gpuseq.engine.collectors import TooManyPairsError, from_keys
 from gpuseq.engine.job import Job
 from gpuseq.engine.progress import Progress
@@ -33,6 +34,7 @@ def kneighbors(
     backend: str = "auto",
     workers: int | None = None,
     progress: Progress = False,
+    client: Any = None,
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """For each sequence of `X`, its `k` nearest in `Y`; without `Y`, its nearest others in `X`.
 
@@ -49,7 +51,7 @@ def kneighbors(
         others = "others" if skip_self else "sequences in Y"
         raise ValueError(f"k must be from 1 to the number of {others}, {max(candidates, 0):,}; got {k}")
     require_memory((count, k + 1, 4), np.int64, f"a search for {count:,} x {k:,} neighbours", "lower k")
-    scan = _scan(job, backend, workers, progress)
+    scan = _scan(job, backend, workers, client, progress)
     keys = neighbors.nearest(job, k + skip_self, scan) if count else np.empty((0, k + skip_self), np.int64)
     if skip_self:
         is_self = from_keys(keys)[1] == np.arange(count)[:, None]
@@ -68,6 +70,7 @@ def radius_neighbors(
     backend: str = "auto",
     workers: int | None = None,
     progress: Progress = False,
+    client: Any = None,
 ) -> "csr_matrix":
     """For each sequence of `X`, all in `Y` at most `radius` away; without `Y`, all others in `X`.
 
@@ -86,7 +89,7 @@ def radius_neighbors(
     if len(job.x) * len(job.y) > 1 << 20:
         most = min(most, available_memory() // _BYTES_PER_PAIR)
     try:
-        scan = _scan(job, backend, workers, progress)
+        scan = _scan(job, backend, workers, client, progress)
         offsets, keys = neighbors.within(job, float(radius), most + skip_self * len(job.x), scan)
     except TooManyPairsError:
         raise MemoryError(
@@ -101,5 +104,8 @@ def radius_neighbors(
     return csr_matrix((distances, indices, offsets), shape=job.shape)
 
 
-def _scan(job: Job, backend: str, workers: int | None, progress: Progress) -> neighbors.Scan:
-    return partial(search.scan, job, backends=backends.choose(backend, workers, job.work), progress=progress)
+def _scan(job: Job, backend: str, workers: int | None, client: Any, progress: Progress) -> neighbors.Scan:
+    force = workforce(backend, workers, client, job.work)
+    if isinstance(force, Cluster):
+        return partial(remote.scan, job, cluster=force, progress=progress)
+    return partial(search.scan, job, backends=force, progress=progress)

@@ -11,10 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from typer.testing import CliRunner
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.datasets import make_sequences
+from gpuseq.cli import app
+from gpuseq.datasets import Uniform, make_sequences
 from gpuseq.engine import cluster, remote
 from gpuseq.engine.job import Job
 from tests import reference
@@ -52,7 +54,7 @@ def jobs_held(client):
 @settings(max_examples=8)
 @given(A=reference.collections, B=st.none() | reference.collections, measure=reference.measures())
 def test_matrix_has_the_local_bits_for_any_measure(client, A, B, measure):
-    options = {"measure": measure, "dtype": np.float64}
+    options = {"measure": measure, "dtype": np.float64, "backend": "numpy"}
     assert_array_equal(
         gpuseq.cdist(A, B, client=client, **options), gpuseq.cdist(A, B, **options), strict=True
     )
@@ -77,6 +79,58 @@ def test_every_matrix_call_has_the_local_bits(client, call, inputs):
     assert reports == sorted(reports)
     assert reports[-1][0] == reports[-1][1]
     assert not jobs_held(client)
+
+
+def assert_same_neighbours(client, *inputs, k, radius, **options):
+    found, expected = (gpuseq.kneighbors(*inputs, k=k, **options, client=c) for c in (client, None))
+    assert_array_equal(found, expected)
+    found, expected = (
+        gpuseq.radius_neighbors(*inputs, radius=radius, **options, client=c) for c in (client, None)
+    )
+    for field in ("indptr", "indices", "data"):
+        assert_array_equal(getattr(found, field), getattr(expected, field))
+
+
+@settings(max_examples=8)
+@given(
+    A=st.lists(reference.sequences, min_size=4, max_size=12),
+    B=st.none() | st.lists(reference.sequences, min_size=3, max_size=8),
+    measure=reference.measures(),
+)
+def test_neighbours_are_the_local_ones_for_any_measure(client, A, B, measure):
+    assert_same_neighbours(client, A, B, k=3, radius=2, measure=measure, backend="numpy")
+
+
+@pytest.mark.parametrize("measure", ["edit", "partial", Measure(insert=2)])
+@pytest.mark.parametrize("queries", [None, slice(7)])
+def test_neighbours_keep_the_order_of_ties_and_duplicates(client, measure, queries):
+    tied = make_sequences(150, length=Uniform(0, 6), set_size=1, n_items=4, item=Uniform(0, 3), seed=1)
+    inputs = [tied] if queries is None else [tied[queries], tied]
+    assert_same_neighbours(client, *inputs, k=12, radius=1, measure=measure)
+
+
+@pytest.mark.parametrize("max_pairs", [10, 5000], ids=["in one task", "over all tasks"])
+def test_too_many_pairs_are_refused(client, max_pairs):
+    with pytest.raises(MemoryError, match=f"more than {max_pairs:,} pairs"):
+        gpuseq.radius_neighbors(X, radius=np.inf, max_pairs=max_pairs, client=client)
+
+
+def test_commands_take_a_scheduler(client, tmp_path):
+    def command(name, output, *options):
+        arguments = [name, str(tmp_path / "x.json"), "-o", str(tmp_path / output), *options]
+        assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+
+    def tasks_run():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    gpuseq.write(X, tmp_path / "x.json")
+    for name, output in [("matrix", "d.zarr"), ("neighbors", "remote.csv")]:
+        before = tasks_run()
+        command(name, output, "--scheduler", client.scheduler.address)
+        assert tasks_run() > before
+    command("neighbors", "local.csv")
+    assert (tmp_path / "remote.csv").read_text() == (tmp_path / "local.csv").read_text()
+    assert_array_equal(zarr.open(tmp_path / "d.zarr", mode="r")[:], gpuseq.cdist(X))
 
 
 def test_workers_write_and_repair_a_store_that_resumes_anywhere(client, tmp_path, monkeypatch):

@@ -89,10 +89,16 @@ def assert_resumes(path):
     measure=reference.measures(),
     dtype=st.sampled_from([np.float32, np.float64]),
 )
-def test_store_has_the_bits_of_cdist(tmp_path_factory, backend, A, B, measure, dtype):
-    options = {"measure": measure, "dtype": dtype, "backend": backend}
+def test_store_has_the_bits_of_cdist(tmp_path_factory, A, B, measure, dtype):
+    options = {"measure": measure, "dtype": dtype, "backend": "numpy"}
     stored = gpuseq.cdist(A, B, out=tmp_path_factory.mktemp("store") / "d.zarr", **options)
     assert_array_equal(stored[:], gpuseq.cdist(A, B, **options), strict=True)
+
+
+def test_every_back_end_resumes_a_store(path, backend):
+    gpuseq.cdist(X, out=path, backend="numpy")
+    shutil.rmtree(path / "c/3")
+    assert_array_equal(gpuseq.cdist(X, out=path, backend=backend)[:], gpuseq.cdist(X))
 
 
 def test_store_is_plain_zarr_and_says_what_it_holds(path):

@@ -4,6 +4,8 @@ A *key* is a float32 distance's bits above a target's index, so keys sort by (di
 """
 
 import threading
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,13 +42,19 @@ class Collector(Protocol):
     def add(self, queries: NDArray, keys: NDArray[np.int64]) -> None:
         """Take keys that are under their queries' limits, or were. Safe from any thread."""
 
+    def found(self) -> tuple[NDArray, NDArray[np.int64]]:
+        """The queries and their keys, in no order."""
+
+    def branch(self, queries: NDArray, targets: NDArray) -> "Callable[[], Collector]":
+        """A picklable maker of a collector for just these queries and targets, each numbered from 0."""
+
 
 class Nearest:
-    """The `k` smallest keys of each query, in order."""
+    """The `k` smallest keys of each query, in order, among those under its `limit`."""
 
-    def __init__(self, count: int, k: int) -> None:
+    def __init__(self, count: int, k: int, limit: NDArray[np.int64] | None = None) -> None:
         self.most: int | None = k
-        self.keys = np.full((count, k), key_beyond(np.inf), np.int64)
+        self.keys = np.full((count, k), key_beyond(np.inf) if limit is None else limit[:, None], np.int64)
         self._lock = threading.Lock()
 
     def limits(self, queries: NDArray) -> NDArray[np.int64]:
@@ -69,6 +77,13 @@ class Nearest:
                 self.keys[touched] = merged[:, :k]
             queries, keys, width = queries[~now], keys[~now], 4 * width
 
+    def found(self) -> tuple[NDArray, NDArray[np.int64]]:
+        real = self.keys & _NO_TARGET != _NO_TARGET
+        return np.nonzero(real)[0], self.keys[real]
+
+    def branch(self, queries: NDArray, targets: NDArray) -> Callable[[], Collector]:
+        return partial(Nearest, len(queries), self.keys.shape[1], self.limits(queries) | _NO_TARGET)
+
 
 class Within:
     """Every key within a radius. Each query and target stands for `weights` of them in the final result."""
@@ -76,12 +91,12 @@ class Within:
     most: int | None = None
 
     def __init__(self, radius: float, weights: tuple[NDArray, NDArray], max_pairs: int) -> None:
-        self._limit, self._weights, self._room = key_beyond(radius), weights, max_pairs
+        self._radius, self._weights, self._room = radius, weights, max_pairs
         self._found: list[tuple[NDArray, NDArray]] = [(np.empty(0, np.int32), np.empty(0, np.int64))]
         self._lock = threading.Lock()
 
     def limits(self, queries: NDArray) -> NDArray[np.int64]:
-        return np.full(len(queries), self._limit)
+        return np.full(len(queries), key_beyond(self._radius))
 
     def add(self, queries: NDArray, keys: NDArray[np.int64]) -> None:
         pairs = int((self._weights[0][queries] * self._weights[1][keys & _NO_TARGET]).sum())
@@ -92,9 +107,12 @@ class Within:
             self._found.append((queries.astype(np.int32), keys))
 
     def found(self) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        """The queries and their keys, in no order."""
         queries, keys = zip(*self._found, strict=True)
         return np.concatenate(queries), np.concatenate(keys)
+
+    def branch(self, queries: NDArray, targets: NDArray) -> Callable[[], Collector]:
+        weights = self._weights[0][queries], self._weights[1][targets]
+        return partial(Within, self._radius, weights, self._room)
 
 
 class TooManyPairsError(MemoryError):
@@ -113,20 +131,15 @@ def offer(
     xp: Any = backend.xp
     limits = collector.limits(queries)
     cutoffs = xp.asarray(from_keys(limits)[0])
-    close = tile <= (cutoffs if transposed else cutoffs[:, None])
+    places = xp.flatnonzero(tile <= (cutoffs if transposed else cutoffs[:, None]))
     limits, ids, k = xp.asarray(limits), xp.asarray(targets), collector.most
 
-    crowded = (
-        k is not None
-        and len(targets) > k
-        and int(xp.count_nonzero(close)) > tile.size // 16 + k * len(queries)
-    )
+    crowded = k is not None and len(targets) > k and len(places) > tile.size // 16 + k * len(queries)
     if crowded:
         keys = to_keys(xp.ascontiguousarray(tile.T if transposed else tile), ids)
         keys = xp.partition(keys, k, axis=1)[:, :k].ravel()
         rows = xp.arange(keys.size) // k
     else:
-        places = xp.flatnonzero(close)
         rows, columns = places // tile.shape[1], places % tile.shape[1]
         if transposed:
             rows, columns = columns, rows

@@ -33,13 +33,13 @@ def scan(
     With a symmetric job, `backward` may collect for `y` among `x` from the same distances. Where `x` is
     `y`, pass `forward` as `backward`, and only one triangle is computed.
     """
-    search = _Search(job, x, y, forward, backward)
+    search = Search(job, x, y, forward, backward)
     triangle = forward is backward
     plan = search.plan(*tiles.sides(search.x, search.y, job.limits(backends)), triangle)
     run(search.perform, plan, backends, work(x, y) / (1 + triangle), progress)
 
 
-class _Search:
+class Search:
     def __init__(self, job: Job, x: Block, y: Block, forward: Collector, backward: Collector | None) -> None:
         self.job, self.forward, self.backward = job, forward, backward
         (self.x, self.x_order), (self.y, self.y_order) = _by_length(x), _by_length(y)
