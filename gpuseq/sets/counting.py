@@ -21,12 +21,13 @@ Counter: TypeAlias = Callable[[slice], NDArray]
 """Gives the intersections of some consecutive sets of one side with every set of the other."""
 
 _PAIRS_AT_ONCE = {"numpy": 1 << 16, "cpu": 1 << 16, "cuda": 1 << 22}
-_STEPS_AT_ONCE = 1 << 22
-_STEPS_PER_ENTRY = 8
-_STEPS_PER_CELL = 25
-"""Steps of a sparse product in the time that the NumPy back end takes over a cell."""
 _SHORT_OF_A_GPU = 10_000_000
-"""Work that "auto" finds worth compiled code but no GPU, whose counts would have to come back to the host."""
+"""Cells that "auto" finds worth compiled code but no GPU, whose counts would all come back to the host."""
+
+# Work is in steps of a sparse product: one for each item that a pair of sets shares.
+_STEPS_PER_ENTRY = 8
+_STEPS_PER_NUMPY_CELL = 25
+_STEPS_AT_ONCE = 1 << 22
 _STEPS_WORTH_COMPILING = 500_000_000
 
 
@@ -39,8 +40,8 @@ def for_each_strip(
     progress: Progress,
 ) -> None:
     """Call `use(rows, intersections)`, from several threads, on strips of rows that cover `a`."""
-    (n, _), (m, _), steps = a.shape, b.shape, _product_steps(a, b)
-    chosen = backends.choose(backend, workers, min(steps / _STEPS_PER_CELL, _SHORT_OF_A_GPU))
+    n, m, steps = a.shape[0], b.shape[0], _product_steps(a, b)
+    chosen = backends.choose(backend, workers, min(steps / _STEPS_PER_NUMPY_CELL, _SHORT_OF_A_GPU))
     if not n * m:
         return
     name = chosen[0].name
