@@ -7,21 +7,22 @@ import multiprocessing
 import resource
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import gpuseq
-from benchmarks.common import best_seconds, hardware, markdown
+from benchmarks.common import hardware, markdown
 from benchmarks.environment import rerun_among_peers
 from benchmarks.shapes import look_alike
-from gpuseq.sklearn import DistanceTransformer, KMedoids, NeighborsTransformer
+from gpuseq.sklearn import DistanceTransformer, KMedoids, NeighborsTransformer, transformers
 
 SEEDS = range(3)
+PIPELINE_SHAPES = ("synthetic", "MathOverflow", "TMS")
 BY_LENGTH = gpuseq.Measure(normalize="length")
 
 
@@ -44,7 +45,7 @@ def beside_the_package() -> Iterator[list[object]]:
             start = time.perf_counter()
             losses.append(np.mean([fit(count, seed) for seed in SEEDS]))
             times.append(f"{(time.perf_counter() - start) / len(SEEDS) * 1000:.0f} ms")
-        yield [count, *times, *(f"{loss / min(losses[2:]) - 1:+.2%}" for loss in losses[:2])]
+        yield [count, *times, *(f"{loss / min(losses[2:]) - 1:+z.2%}" for loss in losses[:2])]
 
 
 def at_scale(shape: str, count: int) -> list[object]:
@@ -59,28 +60,32 @@ def at_scale(shape: str, count: int) -> list[object]:
 
 
 def pipelines() -> Iterator[list[object]]:
-    """Fit on 4,000 sequences and apply to 1,000, against the engine calls that this makes."""
-    X = look_alike("synthetic", 5000)
-    train, test, labels = X[:4000], X[4000:], np.arange(4000) % 2
-    knn = KNeighborsClassifier(5, metric="precomputed")
+    """Fit on 4,000 sequences and predict 1,000, and see how much of that time is spent outside the engine."""
+    engine: list[float] = []
 
-    def matrices() -> object:
-        return gpuseq.cdist(train), gpuseq.cdist(test, train)
+    def timed(call: Callable, *arguments: object, **keywords: object) -> object:
+        start = time.perf_counter()
+        result = call(*arguments, **keywords)
+        engine.append(time.perf_counter() - start)
+        return result
 
-    def searches() -> object:
-        return gpuseq.kneighbors(train, train, 6), gpuseq.kneighbors(test, train, 6)
+    for name in "cdist", "kneighbors":
+        setattr(transformers, name, partial(timed, getattr(transformers, name)))
 
-    for steps, engine in (
-        ((DistanceTransformer(), knn), matrices),
-        ((NeighborsTransformer(5), knn), searches),
-        ((KMedoids(10, random_state=0),), partial(gpuseq.cdist, train)),
-    ):
-        pipeline = make_pipeline(*steps)
-        calls = engine, lambda pipeline=pipeline: pipeline.fit(train, labels).predict(test)
-        # Taking turns spreads any drift of the machine over both.
-        bare, whole = np.min([[best_seconds(call, 0, 1) for call in calls] for _ in range(5)], axis=0)
-        name = " + ".join(type(step).__name__ for step in steps)
-        yield [name, f"{bare * 1000:.0f} ms", f"{whole * 1000:.0f} ms", f"{whole / bare - 1:+.0%}"]
+    def added(pipeline: Pipeline, train: gpuseq.Sequences, test: gpuseq.Sequences) -> str:
+        runs = []
+        for _ in range(5):
+            engine.clear()
+            start = time.perf_counter()
+            pipeline.fit(train, np.arange(len(train)) % 2).predict(test)
+            runs.append((sum(engine), time.perf_counter() - start - sum(engine)))
+        inside, outside = np.min(runs, axis=0)
+        return f"{inside * 1000:.0f} ms + {outside / inside:.0%}"
+
+    collections = [look_alike(shape, 5000) for shape in PIPELINE_SHAPES]
+    for first in NeighborsTransformer(5), DistanceTransformer():
+        pipeline = make_pipeline(first, KNeighborsClassifier(5, metric="precomputed"))
+        yield [f"`{type(first).__name__}`, k-NN", *(added(pipeline, X[:4000], X[4000:]) for X in collections)]
 
 
 def main() -> None:
@@ -88,11 +93,11 @@ def main() -> None:
     print(hardware(), "\n")
     # On Linux a child inherits its parent's peak, so these go first.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = pool.map(at_scale, ["TMS", "TMS", "MathOverflow"], [16_000, 200_000, 200_000])
+        rows = pool.map(at_scale, ["TMS", "TMS", "synthetic"], [16_000, 200_000, 200_000])
         print(markdown(["Sequences, 10 clusters", "Time", "Peak memory"], rows), "\n", flush=True)
     header = ["Clusters", "One run", "Three runs (default)", "`kmedoids`", "`kmedoids`, Fortran order"]
     print(markdown([*header, "Loss, one run", "Loss, three"], beside_the_package()), "\n", flush=True)
-    print(markdown(["Pipeline", "Engine calls", "Fit and predict", "Added"], pipelines()))
+    print(markdown(["Pipeline", *PIPELINE_SHAPES], pipelines()))
 
 
 if __name__ == "__main__":

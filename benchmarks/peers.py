@@ -67,11 +67,9 @@ def race(X: Sequences) -> dict[str, float]:
                 start = time.perf_counter()
                 theirs = call()
                 seconds = time.perf_counter() - start
-                if seconds > LONG_ENOUGH:
+                if seconds > LONG_ENOUGH or sets == SAMPLE_SETS[-1]:
                     del running[name]
-                    rates[name] = cells(states.X) / seconds / 1e9
-                elif sets == SAMPLE_SETS[-1]:
-                    rates[name] = rate(states.X, call)
+                    rates[name] = rate(states.X, call) if seconds < 0.5 else cells(states.X) / seconds / 1e9
             require_agreement(name, theirs, ours(states.X))
     whole, same = rate(X, partial(ours, X)), rate(states.X, partial(ours, states.X))
     return {WHOLE: whole, SAME: same} | {name: rates[name] for name in RIVALS}
@@ -103,6 +101,10 @@ def warm_up(X: Sequences) -> None:
             prepare(States(sample(X, 200)))()
 
 
+def rounded(value: float) -> str:
+    return f"{value:.0f}" if value >= 10 else f"{value:#.2g}"
+
+
 def draw(races: dict[str, dict[str, float]], path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -119,13 +121,12 @@ def draw(races: dict[str, dict[str, float]], path: Path) -> None:
     ax.invert_yaxis()
     ax.grid(color="0.9")
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
-    path.parent.mkdir(exist_ok=True)
     figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "figures" / "peers.png")
+    parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "images" / "peers.png")
     chart, folder = parser.parse_args().chart, data_folder()
     if folder is None:
         sys.exit("Set GPUSEQ_DATA to the folder of real data files.")
@@ -139,12 +140,12 @@ def main() -> None:
     for name, rates in races.items():
         best = max(value for rival, value in rates.items() if rival not in (WHOLE, SAME))
         lead = f"{rates[WHOLE] / best:.0f}x", f"{rates[SAME] / best:.0f}x"
-        rows.append([name, *(f"{value:.{2 + (value >= 10)}g}" for value in rates.values()), *lead])
+        rows.append([name, *map(rounded, rates.values()), *lead])
     print(markdown(["File", *rates, "Lead", "Lead, same sample"], rows), "\n", flush=True)
     draw(races, chart)
 
     header = ["File's lengths", "gpuseq, one-item sets", "RapidFuzz, Levenshtein", "dtaidistance, DTW"]
-    print(markdown(header, ([name, *(f"{value:.3g}" for value in context(X))] for name, X in files.items())))
+    print(markdown(header, ([name, *map(rounded, context(X))] for name, X in files.items())))
 
 
 if __name__ == "__main__":

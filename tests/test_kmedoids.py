@@ -102,9 +102,11 @@ def test_samples_where_the_matrix_would_not_fit(monkeypatch):
 
     monkeypatch.setattr(medoids, "cdist", cdist)
     monkeypatch.setattr(medoids, "SAMPLE_SIZE", 50)
+    monkeypatch.setattr(medoids, "_PART", 1000)
     monkeypatch.setattr(medoids, "available_memory", lambda: 4 * len(X) ** 2)
     model = KMedoids(3, random_state=0).fit(X)
     assert max(sizes) == 50 * 50
+    assert model.predict([]).shape == (0,)
     assert adjusted_rand_score(X.labels, model.labels_) == 1
 
 

@@ -11,6 +11,7 @@ import typer
 
 from gpuseq.cli.inputs import InputOptions
 from gpuseq.cli.options import EngineOptions, MeasureOptions, option
+from gpuseq.cli.output import checked_suffix
 
 
 @dataclasses.dataclass
@@ -55,7 +56,8 @@ def cluster(
     engine: EngineOptions,
     method: Annotated[str, typer.Option(help="kmedoids, dbscan, hierarchical or affinity.")] = "kmedoids",
     output: Annotated[
-        Path | None, typer.Option("-o", "--output", "--out", help="The CSV file for each id's cluster.")
+        Path | None,
+        typer.Option("-o", "--output", "--out", help="A .csv or .tsv file for each id's cluster."),
     ] = None,
     report: Annotated[Path | None, typer.Option(help="An HTML page of pictures and clusters.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same clusters.")] = 0,
@@ -67,17 +69,13 @@ def cluster(
     from gpuseq.clustering import methods
     from gpuseq.clustering.summary import summarise
     from gpuseq.files import replacing
-    from gpuseq.io.reading import find_files
     from gpuseq.io.spreadsheet import as_text, write_csv
 
     chosen = methods.choose(method, vars(settings))
+    separator = "\t" if output and checked_suffix(output, (".csv", ".tsv"), file) == ".tsv" else ","
     if report:
+        checked_suffix(report, (".html", ".htm"), file)
         from gpuseq.clustering.report import page
-    taken = {path.resolve() for path in find_files(file)}
-    for path in filter(None, (output, report)):
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is also the input or the other output: write to another file")
-        taken.add(path.resolve())
 
     with ExitStack() as stack:
         labels_draft, report_draft = (
@@ -89,7 +87,7 @@ def cluster(
         if report_draft:
             report_draft.write_text(page(summary, file.name), "utf-8", errors="replace")
         if labels_draft:
-            write_csv(labels_draft, header, rows)
+            write_csv(labels_draft, header, rows, separator)
 
     piped = not output and not sys.stdout.isatty()
     if piped:

@@ -1,6 +1,7 @@
 """k-medoids on any number of sequences: on their whole matrix where it fits, and else on samples (CLARA)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ LARGEST_WHOLE = 16_000
 """The most sequences whose matrix is held unasked: it takes 1 GB."""
 SAMPLE_SIZE = 4_000
 RUNS = 3
+_PART = 4_000_000
 
 
 class Partition(NamedTuple):
@@ -55,26 +57,34 @@ def partition_samples(
     sample_size: int | None = None,
 ) -> Partition:
     """The best, on all of `X`, of the medoids of `runs` samples. `bulk` holds the keywords of `cdist`."""
-    sample_size = sample_size or max(SAMPLE_SIZE, 2 * count)
-    found: list[Partition] = []
-    for _ in range(runs):
-        # As in CLARA, each sample holds the best medoids so far.
-        kept = found[0].medoids if found else np.empty(0, np.intp)
-        others = rng.permutation(np.delete(np.arange(len(X)), kept))
-        rows = np.union1d(kept, others[: sample_size - len(kept)])
-        medoids = rows[faster_pam(cdist(X[rows], **bulk), count, rng)]
-        found = [_best([*found, Partition(medoids, *nearest_medoids(X, X[medoids], bulk))])]
-    return found[0]
+    size = min(len(X), sample_size or max(SAMPLE_SIZE, 2 * count))
+    samples = (np.sort(rng.choice(len(X), size, replace=False)) for _ in range(runs))
+    medoids = np.array([rows[faster_pam(cdist(X[rows], **bulk), count, rng)] for rows in samples])
+    return _best(map(Partition, medoids, *nearest_medoids(X, X[medoids.ravel()], bulk, runs)))
 
 
 def nearest_medoids(
-    X: Sequences, medoids: Sequences, bulk: dict[str, Any]
+    X: Sequences, medoids: Sequences, bulk: dict[str, Any], runs: int = 1
 ) -> tuple[NDArray[np.intp], NDArray]:
-    return closest(cdist(X, medoids, **bulk))
+    """Labels and distances, a row for each run. `medoids` holds those of all runs, end to end."""
+    labels, distances = np.empty((runs, len(X)), np.intp), np.empty((runs, len(X)), np.float32)
+    for rows, part in parts(X, len(medoids)):
+        to_medoids = cdist(part, medoids, **bulk).reshape(len(part), runs, -1)
+        labels.T[rows], distances.T[rows] = closest(to_medoids)
+    return labels, distances
 
 
 def closest(to_medoids: NDArray) -> tuple[NDArray[np.intp], NDArray]:
-    return to_medoids.argmin(axis=1), to_medoids.min(axis=1)
+    labels = to_medoids.argmin(axis=-1)
+    return labels, np.take_along_axis(to_medoids, labels[..., None], axis=-1)[..., 0]
+
+
+def parts(X: Sequences, columns: int = 1) -> Iterator[tuple[slice, Sequences]]:
+    """Slices so small that working copies of their items, and `columns` results a row, take little memory."""
+    load = X.set_offsets[X.sequence_offsets[1:]] + X.sequence_offsets[1:] + np.arange(len(X)) * columns
+    starts = np.unique(load // _PART, return_index=True)[1].tolist()
+    for start, stop in pairwise([*starts, len(X)]):
+        yield slice(start, stop), X if len(starts) == 1 else X[start:stop]
 
 
 def _best(partitions: Iterable[Partition]) -> Partition:

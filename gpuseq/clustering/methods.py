@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
-import gpuseq
 from gpuseq.clustering import medoids
 from gpuseq.clustering.distances import Distances
 from gpuseq.extras import needs_extra
 from gpuseq.limits import require_memory
 from gpuseq.measure import require_known
+from gpuseq.neighbors import kneighbors, radius_neighbors
 
 NOISE = -1
 CLUSTERS = 5
@@ -51,9 +51,9 @@ def dbscan(distances: Distances, _: RandomState, *, eps: float | None = None, mi
     X, bulk = distances.X, distances.bulk
     if eps is None:
         # At the median, half of the sequences are core points.
-        reach = gpuseq.kneighbors(X, X, min(min_samples, len(X)), **bulk)[0][:, -1]
+        reach = kneighbors(X, X, min(min_samples, len(X)), **bulk)[0][:, -1]
         eps = float(str(np.quantile(reach, 0.5, method="lower")))
-    graph = gpuseq.radius_neighbors(X, X, eps, **bulk)
+    graph = radius_neighbors(X, X, eps, **bulk)
     # The graph holds the neighbours and nothing else. scikit-learn would refuse an eps of 0.
     model = DBSCAN(eps=2 * eps + 1, min_samples=min_samples, metric="precomputed")
     return Found(model.fit_predict(graph), f"DBSCAN (eps {eps}, min samples {min_samples})")
@@ -70,7 +70,7 @@ def hierarchical(
     if count > 1:
         tree = hierarchy.linkage(squareform(distances.matrix, checks=False).astype(np.float64), linkage)
         # Cut by order, as tied heights would give too few clusters; but keep equal sequences together.
-        merges = max(size - count, np.count_nonzero(tree[:, 2] == 0))
+        merges = max(size - count, int(np.count_nonzero(tree[:, 2] == 0)))
         tree[:, 2] = np.arange(size - 1)
         labels = hierarchy.fcluster(tree, merges - 0.5, "distance") - 1
     return Found(labels, f"hierarchical clustering ({linkage} linkage)")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from gpuseq.clustering.distances import Distances
+from gpuseq.clustering.medoids import parts
 from gpuseq.clustering.methods import NOISE, Found
 from gpuseq.measure import Measure, require_symmetric
 from gpuseq.sequences import Sequences
@@ -108,7 +110,7 @@ def summarise(
     by_size = np.argsort(-sizes, kind="stable")
     # NOISE indexes the appended entry, and so stays NOISE.
     labels = np.append(np.argsort(by_size), NOISE)[found.labels]
-    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels + 1).cumsum()[:-1])[1:]
+    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels - NOISE).cumsum()[:-1])[1:]
 
     centres = (
         found.centres[by_size] if found.centres is not None else [_medoid(distances, m, rng) for m in members]
@@ -116,7 +118,7 @@ def summarise(
     lengths = X.lengths
     clusters = [
         Cluster(len(rows), float(lengths[rows].mean()), int(centre), traits)
-        for rows, centre, traits in zip(members, centres, _traits(X, members), strict=True)
+        for rows, centre, traits in zip(members, centres, _traits(X, labels), strict=True)
     ]
     scored, matrix = distances.sample(np.flatnonzero((labels != NOISE) & (len(members) > 1)), rng)
     scores, by_length = (
@@ -154,13 +156,18 @@ def _medoid(distances: Distances, members: NDArray, rng: RandomState) -> int:
     return rows[matrix.sum(axis=1, dtype=np.float64).argmin()]
 
 
-def _traits(X: Sequences, members: list[NDArray]) -> Iterator[list[Trait]]:
+def _traits(X: Sequences, labels: NDArray) -> Iterator[list[Trait]]:
     """For each cluster, the items whose share of holders most exceeds their share outside it."""
-    bags = X.bags()
-    holders = np.bincount(bags.codes)
-    for rows in members:
-        codes, counts = np.unique(bags[rows].codes, return_counts=True)
-        inside, outside = counts / len(rows), (holders[codes] - counts) / max(len(X) - len(rows), 1)
+    sizes = np.bincount(labels - NOISE)
+    holders = csr_array((len(sizes), len(X.items)))
+    for rows, part in parts(X):
+        bags = part.bags()
+        owners = np.repeat(labels[rows] - NOISE, bags.set_sizes)
+        holders += csr_array((np.ones(len(owners)), (owners, bags.codes)), holders.shape)
+    totals = holders.sum(axis=0)
+    for size, (start, stop) in zip(sizes[1:], pairwise(holders.indptr[1:]), strict=True):
+        codes, counts = holders.indices[start:stop], holders.data[start:stop]
+        inside, outside = counts / size, (totals[codes] - counts) / max(len(X) - size, 1)
         best = np.argsort(outside - inside, kind="stable")[:MOST_TRAITS]
         best = best[inside[best] - outside[best] >= LEAST_EXCESS]
         yield [Trait(X.items[codes[t]], float(inside[t]), float(outside[t])) for t in best]

@@ -113,7 +113,8 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         check_is_fitted(self)
         if self._precomputed:
             return medoids.closest(self.transform(X))
-        return medoids.nearest_medoids(pack(X), self.medoids_, self._bulk())
+        labels, distances = medoids.nearest_medoids(pack(X), self.medoids_, self._bulk())
+        return labels[0], distances[0]
 
     @property
     def _precomputed(self) -> bool:

@@ -10,8 +10,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-import gpuseq
 from gpuseq.measure import MeasureLike, as_measure
+from gpuseq.neighbors import kneighbors, radius_neighbors
 from gpuseq.packing import SequencesLike, pack
 from gpuseq.pairwise import cdist
 from gpuseq.sklearn.base import MeasuringTransformer, SequenceTransformer
@@ -103,14 +103,14 @@ class NeighborsTransformer(_AgainstTrainingSet):
         if self.radius is not None:
             if self.k is not None:
                 raise ValueError("give either k or radius, not both")
-            return csr_matrix(gpuseq.radius_neighbors(X, self.sequences_, self.radius, **self._bulk()))
+            return radius_neighbors(X, self.sequences_, self.radius, **self._bulk())
         k, known = (
             check_scalar(5 if self.k is None else self.k, "k", Integral, min_val=1),
             len(self.sequences_),
         )
         if k > known:
             raise ValueError(f"k={k:,} is more than the {known:,} training sequences")
-        distances, indices = gpuseq.kneighbors(X, self.sequences_, min(k + 1, known), **self._bulk())
+        distances, indices = kneighbors(X, self.sequences_, min(k + 1, known), **self._bulk())
         offsets = np.arange(0, indices.size + 1, indices.shape[1])
         return csr_matrix((distances.ravel(), indices.ravel(), offsets), (len(indices), known))
 
@@ -131,7 +131,7 @@ class BagOfItems(SequenceTransformer):
     def fit(self, X: SequencesLike, y: Any = None) -> Self:
         X = self._training_set(X, y)
         # A slice of `Sequences` keeps the whole vocabulary, with the items of the test set.
-        items = [X.items[code] for code in np.flatnonzero(np.bincount(X.codes)).tolist()]
+        items: list[Any] = [X.items[code] for code in np.flatnonzero(np.bincount(X.codes)).tolist()]
         # Python's sets give up their items in another order in each process.
         items.sort(key=None if set(map(type, items)) in ({int}, {str}) else repr)
         self.vocabulary_ = dict(zip(items, range(len(items)), strict=True))

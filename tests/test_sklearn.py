@@ -1,0 +1,157 @@
+import pickle
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from sklearn.base import clone
+from sklearn.cluster import DBSCAN, HDBSCAN, AffinityPropagation, AgglomerativeClustering
+from sklearn.exceptions import NotFittedError
+from sklearn.manifold import MDS, TSNE
+from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, RadiusNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC, LinearSVC
+
+import gpuseq
+from gpuseq.datasets import Normal, make_sequences
+from gpuseq.sklearn import BagOfItems, DistanceTransformer, KMedoids, NeighborsTransformer
+from tests import reference
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
+
+X = make_sequences(20, length=6, set_size=5, item=[Normal(20, 2), Normal(60, 2)], n_items=80, seed=0)
+RADIUS = 5.0
+ESTIMATORS = [DistanceTransformer(), NeighborsTransformer(3), BagOfItems(), KMedoids(2, random_state=0)]
+PRECOMPUTED = {"metric": "precomputed"}
+
+
+def dense(matrix):
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
+def rows_of(graph):
+    return [list(zip(row.data.tolist(), row.indices.tolist(), strict=True)) for row in graph]
+
+
+@given(train=reference.collections.filter(len), test=reference.collections, measure=reference.measures())
+def test_distances_run_from_the_query_to_the_training_set(train, test, measure):
+    expected = [[float(reference.distance(a, b, measure)) for b in train] for a in test]
+    found = DistanceTransformer(measure, backend="numpy").fit(train).transform(test)
+    np.testing.assert_allclose(found, np.reshape(expected, (len(test), len(train))), rtol=1e-4, atol=1e-3)
+
+
+@given(train=reference.collections.filter(len), test=reference.collections.filter(len))
+def test_graphs_hold_the_nearest_in_order_with_explicit_zeros(train, test):
+    train, k = train * 2, len(train)
+    for queries in train, test:
+        ranked = [
+            sorted(zip(row, range(2 * k), strict=True)) for row in gpuseq.cdist(queries, train).tolist()
+        ]
+        assert rows_of(NeighborsTransformer(k).fit(train).transform(queries)) == [r[: k + 1] for r in ranked]
+        within = [[entry for entry in row if entry[0] <= 2] for row in ranked]
+        assert rows_of(NeighborsTransformer(radius=2).fit(train).transform(queries)) == within
+
+
+@given(train=reference.collections.filter(len), test=reference.collections)
+def test_bags_count_the_items_seen_in_training(train, test):
+    packed = gpuseq.pack(train + test)
+    counter = BagOfItems(binary=False).fit(packed[: len(train)])
+    assert set(counter.vocabulary_) == {item for sets in train for members in sets for item in members}
+    counts = [Counter(item for members in sets for item in members) for sets in test]
+    expected = [[count[item] for item in counter.vocabulary_] for count in counts]
+    assert counter.transform(test).toarray().tolist() == expected
+    assert BagOfItems().fit(train).transform(test).toarray().tolist() == np.sign(expected).tolist()
+
+
+def test_bag_columns_are_named_and_sorted():
+    assert BagOfItems().fit([[["b", "c"], ["a"]]]).get_feature_names_out().tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_conventions(estimator):
+    with pytest.raises(NotFittedError):
+        estimator.transform(X)
+    with pytest.raises(ValueError, match="40 sequences but 39 labels"):
+        clone(estimator).fit_transform(X, X.labels[1:])
+    fitted = clone(estimator).fit(X)
+    expected = dense(fitted.transform(X))
+    assert fitted.get_params() == estimator.get_params()
+    assert len(fitted.get_feature_names_out()) == expected.shape[1]
+    assert np.array_equal(dense(pickle.loads(pickle.dumps(fitted)).transform(list(X))), expected)
+    for other in list(X), iter(X), pd.Series(list(X), index=X.ids[::-1]):
+        assert np.array_equal(dense(clone(estimator).fit_transform(other)), expected)
+
+
+@pytest.mark.parametrize("sequences", [X, list(X)], ids=["packed", "nested"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (DistanceTransformer(), KNeighborsClassifier(3, **PRECOMPUTED)),
+        (NeighborsTransformer(3), KNeighborsClassifier(3, **PRECOMPUTED)),
+        (NeighborsTransformer(radius=RADIUS), RadiusNeighborsClassifier(RADIUS, **PRECOMPUTED)),
+        (DistanceTransformer(gamma=0.5), SVC(kernel="precomputed")),
+        (BagOfItems(), LinearSVC()),
+        (KMedoids(4, random_state=0), LinearSVC()),
+    ],
+    ids=repr,
+)
+def test_classifiers(steps, sequences):
+    assert cross_val_score(make_pipeline(*steps), sequences, X.labels, cv=2).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (DistanceTransformer(), DBSCAN(RADIUS, **PRECOMPUTED)),
+        (NeighborsTransformer(radius=RADIUS), DBSCAN(RADIUS, **PRECOMPUTED)),
+        (DistanceTransformer(), HDBSCAN(copy=True, **PRECOMPUTED)),
+        (DistanceTransformer(), AgglomerativeClustering(2, linkage="average", **PRECOMPUTED)),
+        (
+            DistanceTransformer(gamma=0.5),
+            AffinityPropagation(affinity="precomputed", preference=-1, random_state=0),
+        ),
+    ],
+    ids=repr,
+)
+def test_clusterers(steps):
+    assert adjusted_rand_score(X.labels, make_pipeline(*steps).fit_predict(X)) == 1
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (DistanceTransformer(), MDS(n_init=1, init="classical_mds", **PRECOMPUTED)),
+        (DistanceTransformer(), TSNE(perplexity=8, init="random", random_state=0, **PRECOMPUTED)),
+        (NeighborsTransformer(25), TSNE(perplexity=8, init="random", random_state=0, **PRECOMPUTED)),
+    ],
+    ids=repr,
+)
+def test_embeddings_keep_the_classes_apart(steps):
+    assert silhouette_score(make_pipeline(*steps).fit_transform(X), X.labels) > 0.3
+
+
+def test_grid_search_over_the_measure_in_two_processes():
+    ordered = make_sequences(20, length=8, set_size=6, n_items=80, drift=[30, -30], seed=0)
+    measures = ["bag", gpuseq.Measure(normalize="length", item_weights=gpuseq.idf(ordered))]
+    pipeline = make_pipeline(DistanceTransformer(backend="numpy"), KNeighborsClassifier(3, **PRECOMPUTED))
+    search = GridSearchCV(pipeline, {"distancetransformer__measure": measures}, cv=2, n_jobs=2)
+    assert search.fit(ordered, ordered.labels).best_params_ == {"distancetransformer__measure": measures[1]}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (DistanceTransformer("edits"), "unknown measure"),
+        (DistanceTransformer(gamma=0), "gamma"),
+        (DistanceTransformer(gamma=np.nan), "gamma"),
+        (NeighborsTransformer(0), "k == 0"),
+        (NeighborsTransformer(41), "more than the 40 training sequences"),
+        (NeighborsTransformer(3, radius=1), "either k or radius"),
+    ],
+)
+def test_bad_settings_are_refused(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit_transform(X)
