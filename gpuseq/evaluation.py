@@ -117,7 +117,7 @@ def evaluate(
         max_sequences: From more than this, a random sample is evaluated.
         seed: Fixes the sample, the splits, the shuffle and the clustering.
         progress: True for a bar on long work, or a function of (done, total).
-        bulk: `backend` or `workers`, for `cdist`.
+        bulk: Keywords of `cdist`, such as `backend` and `workers`.
     """
     with needs_extra("sklearn", "evaluate"):
         from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
@@ -138,7 +138,7 @@ def evaluate(
     # Files often come class after class, and ties in distance go to the earlier sequence.
     rows = rng.permutation(len(whole))[:max_sequences]
     X, classes = whole[rows], np.unique(_classes(whole)[rows], return_inverse=True)[1]
-    tests = stratified_tests(classes, repeats, rng)
+    tests, count = stratified_tests(classes, repeats, rng), classes.max() + 1
     if k > (training := np.count_nonzero(~tests[0])):
         raise ValueError(f"k is {k:,}, but a split has only {training:,} training sequences")
 
@@ -146,15 +146,11 @@ def evaluate(
     with reporting(progress, len(measures) + 1, "measures") as report:
 
         def score(name: str, sequences: Sequences, measure: Measure) -> None:
-            matrix = cdist(
-                sequences,
-                measure=measure,
-                progress=lambda done, total: report(len(scores) + done / max(total, 1)),
-                **bulk,
-            )
-            clusters = partition_matrix(
-                matrix, classes.max() + 1, np.random.RandomState(seed), MEDOID_RUNS
-            ).labels
+            def advance(done: float, total: float) -> None:
+                report(len(scores) + done / max(total, 1))
+
+            matrix = cdist(sequences, measure=measure, progress=advance, **bulk)
+            clusters = partition_matrix(matrix, count, np.random.RandomState(seed), MEDOID_RUNS).labels
             agreement = adjusted_rand_score(classes, clusters), adjusted_mutual_info_score(classes, clusters)
             scores[name] = Score(knn_accuracies(matrix, classes, tests, k), *agreement)
 
@@ -165,7 +161,7 @@ def evaluate(
 
     sample = f"A sample of {len(X):,} out of " if len(X) < len(whole) else ""
     setting = (
-        f"{sample}{len(whole):,} sequences in {classes.max() + 1:,} classes.\n"
+        f"{sample}{len(whole):,} sequences in {count:,} classes.\n"
         f"{k}-NN accuracy: mean and standard deviation over {repeats:,} stratified 70/30 splits.\n"
         "ARI and AMI compare k-medoids clusters with the classes."
     )

@@ -68,7 +68,8 @@ def make_sequences(
     require_memory((sequence_offsets[-1], 6), np.int64, f"generating {sequence_offsets[-1]:,} sets", REMEDY)
     sizes = [one.set_size.sample(rng, its.sum()) for one, its in zip(classes, lengths, strict=True)]
     set_offsets = ragged.offsets_of(np.concatenate(sizes))
-    require_memory((set_offsets[-1],), np.int32, f"generating {set_offsets[-1]:,} items", REMEDY)
+    words = set_offsets[-1] + 10 * sequence_offsets[-1]  # the items, and the work arrays of each set
+    require_memory((words,), np.int32, f"generating {set_offsets[-1]:,} items", REMEDY)
 
     codes = np.empty(set_offsets[-1], np.int32)
     for one, first in zip(classes, ragged.offsets_of(counts), strict=False):

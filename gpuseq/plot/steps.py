@@ -76,7 +76,7 @@ def alignment(
 
 def _name(ax: Axes, column: int, step: Step, width: int) -> None:
     style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8, "parse_math": False}
-    ax.text(column, 0, f"{step.cost:.2g}", fontweight="bold", **style)
+    ax.text(column, 0, f"{step.cost:.2g}", **style)
     for sign, position, own in (1, step.position_a, step.removed), (-1, step.position_b, step.added):
         items = [*item_names(step.kept).values(), *item_names(own).values()]
         for height, item in enumerate(items or ["—" if position is None else "∅"], 1):
