@@ -71,23 +71,23 @@ def contenders():
 
 def on_gpu(quick):
     """This file's part of `benchmarks.gpu`: parity with the CPU kernels, then speed."""
-    device, rows = "cuda" if torch.cuda.is_available() else "cpu", []
-    if device == "cpu" and not quick:
+    # Under the emulator, CPU tensors play the part of CUDA tensors.
+    device, rows = "cuda" if cuda.runtime.cupy().__name__ == "cupy" else "cpu", []
+    if device == "cuda" and not torch.cuda.is_available():
         return [{"case": "soft distance: left out, as this build of torch has no CUDA"}]
     distance, chance = partial(soft_edit_distance, gamma=GAMMA), torch.Generator(device).manual_seed(0)
     for batch, length in [(5, 9), (1, 130)] if quick else GPU_SHAPES:
         cost = torch.rand(batch, length, length, device=device, generator=chance, requires_grad=True)
 
         def run(cost=cost):
-            # Under the emulator, CPU tensors play the part of CUDA tensors.
-            with mock.patch.object(ops, "_route", lambda _: cuda):
+            with mock.patch.object(ops, "_route", return_value=cuda):
                 (gradient,) = differentiate(distance, cost)
             if cost.is_cuda:
                 torch.cuda.synchronize()
             return gradient
 
         error = (run()[-8:].cpu() - differentiate(distance, cost[-8:].cpu())[0]).abs().max().item()
-        case = f"soft distance, forward and backward, {batch:,} pairs of length {length:,}"
+        case = f"soft distance, forward and backward, {batch:,} x {length:,} x {length:,}"
         if not error < 1e-3:
             raise AssertionError(f"{case}: the gradient differs from the CPU's by {error:g}")
         seconds = best_seconds(run, 0, 1) if quick else best_seconds(run)
@@ -102,6 +102,8 @@ def main():
     numba.set_num_threads(1)
     torch.manual_seed(0)
     runs, rows = contenders(), []
+    for run in runs.values():
+        run(torch.rand(2, 3, 3, requires_grad=True))
     for batch, length in SHAPES:
         cost = torch.rand(batch, length, length, requires_grad=True)
         ours, *others = (cost.numel() / best_seconds(partial(run, cost), 0.3, 3) for run in runs.values())

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
@@ -25,14 +26,13 @@ def _seed():
 
 
 @pytest.fixture(params=[cpu, cuda, plain], ids=["cpu", "emulated", "plain"])
-def _route(request, monkeypatch):
+def route(request, monkeypatch):
     monkeypatch.setattr(ops, "_route", lambda cost: request.param if cost.numel() else plain)
     with emulated() if request.param is cuda else nullcontext():
         yield
 
 
-every_route = pytest.mark.usefixtures("_route")
-emulated_route = pytest.mark.parametrize("_route", [cuda], ids=["emulated"], indirect=True)
+every_route = pytest.mark.usefixtures("route")
 
 
 def paths(n, m):
@@ -114,8 +114,15 @@ def test_unequal_lengths_on_both_sides_of_a_vector_ignore_their_padding(dtype, t
 
 
 @pytest.mark.parametrize(("length", "gamma"), [(1023, 10.0), (1024, 0.01), (1025, 1.0), (3000, 1e-4)])
-def test_long_pairs_with_tied_costs_keep_their_gradients_in_float32(length, gamma):
-    assert_matches_loop(tied_costs(length, length), [length], [length], 5e-4, gamma)
+def test_long_pairs_with_tied_costs_keep_their_gradients_in_float32(length, gamma, monkeypatch):
+    cost = tied_costs(length, length)
+    value, expected = scalar_loop(cost[0].double().numpy(), gamma)
+    for route in cpu, cuda:
+        monkeypatch.setattr(ops, "_route", lambda _, route=route: route)
+        with emulated() if route is cuda else nullcontext():
+            distance, gradient = with_gradient(cost, gamma=gamma)
+        assert distance.item() == pytest.approx(value, rel=1e-6)
+        assert np.abs(gradient[0].numpy() - expected).max() < 5e-4
 
 
 def test_a_gain_beyond_a_32_bit_exponent_is_right():
@@ -205,6 +212,25 @@ def test_a_pair_has_the_same_bits_in_any_batch_and_on_any_thread(monkeypatch):
             assert_close(result, expected, rtol=0, atol=0)
 
 
+def test_a_gradient_large_enough_for_huge_pages_is_the_scaled_alignment():
+    cost, factors = torch.rand(2, 1024, 600, requires_grad=True), torch.tensor([2.0, -3.0])
+    (gradient,) = torch.autograd.grad(soft_edit_distance(cost), cost, factors)
+    assert torch.equal(gradient, soft_alignment(cost) * factors[:, None, None])
+
+
+@pytest.mark.parametrize(("gradient", "floats"), [(False, 10 * 2000), (True, 2.1 * 2000**2)])
+def test_memory_is_linear_without_a_gradient_and_two_floats_a_cell_with(gradient, floats):
+    cost = torch.rand(1, 2000, 2000, requires_grad=gradient)
+    with_gradient(cost[:, :2].contiguous())
+    tracemalloc.start()
+    distance = soft_edit_distance(cost)
+    if gradient:
+        distance.backward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0 < peak < 4 * floats
+
+
 def test_an_empty_batch():
     distance, gradient = with_gradient(torch.empty(0, 3, 4), [], [])
     assert (distance.shape, gradient.shape) == ((0,), (0, 3, 4))
@@ -239,7 +265,7 @@ def test_the_operator_guards_its_kernels_from_bad_lengths():
         )
 
 
-@emulated_route
+@pytest.mark.parametrize("route", [cuda], ids=["emulated"], indirect=True)
 @pytest.mark.parametrize(
     ("lengths_a", "lengths_b", "busy_warps"),
     [
@@ -250,15 +276,10 @@ def test_the_operator_guards_its_kernels_from_bad_lengths():
         ([70], [400], 2),  # two warps, each with two bands
     ],
 )
-def test_every_shape_of_launch(_route, monkeypatch, lengths_a, lengths_b, busy_warps):
+def test_every_shape_of_launch(route, monkeypatch, lengths_a, lengths_b, busy_warps):
     monkeypatch.setattr(cuda, "BUSY_WARPS", busy_warps)
     cost = padded_with_nan(lengths_a, lengths_b, torch.float32)
     assert_matches_loop(cost, lengths_a, lengths_b, 2e-5, 0.3, insert=0.7, delete=1.2)
-
-
-@emulated_route
-def test_the_cuda_kernel_keeps_its_gradients_on_a_long_pair_with_tied_costs(_route):
-    assert_matches_loop(tied_costs(3000, 40), [3000], [40], 5e-4, 1e-4)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

@@ -125,6 +125,13 @@ def test_sparse_batches_give_the_gradients_of_dense_ones_for_weights_and_gaps():
     assert_close(gradients(sparse), gradients(multihot))
 
 
+def test_weights_may_come_from_a_mapping_or_be_any_tensor_with_a_gradient():
+    weights = collate.weights({3: 0.5, "absent": 2}).requires_grad_()
+    assert weights.tolist() == [0.5 if item == 3 else 1 for item in collate.items]
+    SoftEditDistance(item_weights=weights).cdist(collate(X)).sum().backward()
+    assert weights.grad.all()
+
+
 def test_learned_weights_stay_positive_and_are_saved():
     soft = SoftEditDistance(item_weights=np.ones(7), learn_weights=True)
     fresh = copy.deepcopy(soft)
@@ -182,6 +189,7 @@ def test_batches_with_no_items(sequences):
         (lambda: SoftEditDistance("partial", insert=nn.Parameter(torch.ones(()))), "insertion is free"),
         (lambda: SoftEditDistance(normalize="metric", insert=nn.Parameter(torch.ones(()))), "one tensor"),
         (lambda: SoftEditDistance(item_weights=[1, -1]), "not negative"),
+        (lambda: SoftEditDistance(item_weights=gpuseq.idf(X)), "Collate.weights"),
         (lambda: SoftEditDistance(learn_weights=True), "needs item_weights"),
         (lambda: SoftEditDistance(item_weights=[1, 1]).cdist(collate(X)), "2 item weights for 7"),
         (lambda: SoftEditDistance().cdist(torch.randn(1, 4, 3)), r"\[0, 1\]"),

@@ -1,6 +1,6 @@
 """Sequences of sets as sparse batches of tensors."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gpuseq.packing import SequencesLike, pack
+from gpuseq.weights import UNSEEN_WEIGHT
 
 
 class SetBatch(NamedTuple):
@@ -108,6 +109,10 @@ class Collate:
         )
         self._codes = {item: code for code, item in enumerate(self.items)}
         self._hash = hash(self.items)
+
+    def weights(self, by_item: Mapping[Hashable, float]) -> Tensor:
+        """A mapping such as `gpuseq.idf(X)` in the order of `items`. An item that it lacks weighs 1."""
+        return torch.tensor([float(by_item.get(item, UNSEEN_WEIGHT)) for item in self.items])
 
     def __call__(self, sequences: SequencesLike) -> SetBatch:
         X = pack(sequences)

@@ -7,38 +7,42 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpuseq.torch import cpu_kernels, plain
+from gpuseq.torch import plain
+from gpuseq.torch.cpu_kernels import Pairs, solve
 
-# Half a millisecond of work, which repays starting a thread.
-CELLS_PER_THREAD = 1 << 19
+# The least work that repays starting a thread.
+CELLS_PER_THREAD = 1 << 18
 # From this size NumPy asks for huge pages. Torch never does, and its page faults would take longer than the
 # recurrence, so NumPy allocates the results.
 HUGE_PAGE_CELLS = 1 << 20
+# glibc hands freed memory back to the system unless it has seen a larger block freed, so smaller results
+# would fault their pages in again at every step. This block is never touched, and is freed at once.
+np.empty(31 << 20, np.uint8)
 
 
 def soft_distance(
     cost: Tensor, n: Tensor, m: Tensor, insert: Tensor, delete: Tensor, gamma: float, align: bool
 ) -> tuple[Tensor, Tensor]:
-    inputs = [tensor.numpy(force=True) for tensor in (cost, n, m, insert, delete)]
-    costs, lengths_a, lengths_b = inputs[:3]
-    batch, height, width = costs.shape
+    batch, height, width = cost.shape
+    costs = cost.numpy(force=True)
+    columns = (np.ascontiguousarray(column.numpy(force=True)) for column in (n, m, insert, delete))
     distances, alignments = (
         np.empty(batch, costs.dtype),
         np.empty((batch, height, width * align), costs.dtype),
     )
+    pairs = Pairs._make((costs, *columns, distances, alignments))
 
-    def solve(part: slice) -> None:
-        cpu_kernels.solve(*(array[part] for array in inputs), gamma, distances[part], alignments[part])
-
-    threads = min(torch.get_num_threads(), costs.size // CELLS_PER_THREAD)
+    threads = min(torch.get_num_threads(), batch, costs.size // CELLS_PER_THREAD)
     if threads < 2:
-        cpu_kernels.solve(*inputs, gamma, distances, alignments)
+        solve(pairs, gamma)
     else:
+        runs = _even_parts(pairs.n * pairs.m + 1, threads)
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(solve, _even_parts(lengths_a * lengths_b + 1, threads)))
+            list(pool.map(lambda run: solve(Pairs._make(array[run] for array in pairs), gamma), runs))
 
     distance, alignment = torch.from_numpy(distances), torch.from_numpy(alignments)
     if not np.isfinite(distances).all():
+        # Pairs that the kernel could not hold go to the float64 one, and from there to plain torch.
         beyond = ~distance.isfinite()
         wider = soft_distance if cost.dtype == torch.float32 else plain.soft_distance
         redone = wider(

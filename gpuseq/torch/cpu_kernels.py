@@ -41,35 +41,38 @@ from gpuseq.backends.cpu.vectors import (
 SHORT_ROW, TURNS = 48, 4
 # Z never falls along a path, so a match weighed below 2**-NEGLIGIBLE adds nothing.
 NEGLIGIBLE = 512
+MOST_LANES = 16
+
+
+class Pairs(NamedTuple):
+    """The arguments and results of `plain.soft_distance`. All but `cost` are contiguous."""
+
+    cost: NDArray
+    n: NDArray
+    m: NDArray
+    insert: NDArray
+    delete: NDArray
+    distances: NDArray
+    alignment: NDArray
 
 
 class Room(NamedTuple):
-    """One thread's working arrays, for the pairs that take turns. Rows are whole vectors."""
+    """One thread's working arrays, with a row for each pair that is taking turns."""
 
     z: NDArray
     z_exponents: NDArray
     up_shares: NDArray
     gathered: NDArray
+    """A copy of the current row of costs, where its entries are not neighbours."""
     weighings: NDArray
 
 
-def solve(
-    cost: NDArray,
-    n: NDArray,
-    m: NDArray,
-    insert: NDArray,
-    delete: NDArray,
-    gamma: float,
-    distances: NDArray,
-    alignment: NDArray,
-) -> None:
-    """Fill `distances` and, unless its last axis is empty, `alignment`, which must be contiguous.
-
-    A pair whose ratio of cost to gamma is beyond this type of float gets a distance that is not finite.
-    """
+def solve(pairs: Pairs, gamma: float) -> None:
+    """Fill the results. A pair whose ratio of cost to gamma is too large gets no finite distance."""
+    cost = pairs.cost
     batch, height, width = cost.shape
-    turns, stride = min(batch, TURNS if width <= SHORT_ROW else 1), -(-width // 16) * 16
-    saved = stride if alignment.size else 0
+    turns, stride = min(batch, TURNS if width <= SHORT_ROW else 1), math.ceil(width / MOST_LANES) * MOST_LANES
+    saved = stride if pairs.alignment.size else 0
     rows = aligned(turns * (2 * stride + height * saved), cost.dtype)
     z, z_exponents = rows[: 2 * turns * stride].reshape(2, turns, stride)
     room = Room(
@@ -79,10 +82,7 @@ def solve(
         np.empty(width, cost.dtype),
         np.empty((turns, 4), cost.dtype),
     )
-    # One type for each argument means one compilation.
-    _kernel(8 * cost.itemsize)(
-        cost, *map(np.ascontiguousarray, (n, m, insert, delete)), gamma, distances, alignment, room
-    )
+    _kernel(8 * cost.itemsize)(pairs, gamma, room)
 
 
 @cache
@@ -153,16 +153,10 @@ def _kernel(bits: int) -> Callable:
         return fma(f, carry, x)
 
     @helper
-    def forward_row(
-        costs: Any, scale: float, weighing: Any, z: Any, z_exponents: Any, matches: Any, ups: Any
-    ) -> bool:
+    def forward_row(costs: Any, scale: float, matches: Any, ups: Any, room: Room, turn: int) -> bool:
         """Advance Z by a row, and save its shares if `matches` has room. False if a cost cannot be held."""
-        lowest, highest, gap_mantissa, gap_exponent = (
-            weighing[0],
-            weighing[1],
-            weighing[2],
-            whole(weighing[3]),
-        )
+        lowest, highest, gap_mantissa, gap_exponent = room.weighings[turn]
+        z, z_exponents = room.z[turn], room.z_exponents[turn]
         left = before = splat(1, real, LANES)
         left_exponent = before_exponent = splat(0, whole, LANES)
         held = before > 0
@@ -172,15 +166,16 @@ def _kernel(bits: int) -> Callable:
             weight, weight_exponent = exp2(minimum(cost, highest), -scale)
             up, up_exponent = load(z, j, LANES), load(z_exponents, j, LANES)
             match = shift_in(up, before, 1) * (weight * gap_mantissa)
-            match_exponent = shift_in(up_exponent, before_exponent, 1) + (weight_exponent + gap_exponent)
+            match_exponent = shift_in(up_exponent, before_exponent, 1) + (
+                weight_exponent + whole(gap_exponent)
+            )
             before, before_exponent = up, up_exponent
 
             exponent = maximum(running_maximum(maximum(up_exponent, match_exponent)), left_exponent)
             up *= power_of_two(up_exponent - exponent)
             match *= power_of_two(match_exponent - exponent)
-            total = running_sum(
-                up + match, power_of_two(shift_in(exponent, left_exponent, 1) - exponent), left
-            )
+            decay = power_of_two(shift_in(exponent, left_exponent, 1) - exponent)
+            total = running_sum(up + match, decay, left)
             if len(matches):
                 store(ups, j, up / total)
                 write(matches, j, match / total)
@@ -217,26 +212,16 @@ def _kernel(bits: int) -> Callable:
         return lowest, (power + NEGLIGIBLE) / scale, 2 ** (power - np.floor(power)), np.floor(power)
 
     @helper
-    def forward(
-        cost: Any,
-        n: Any,
-        m: Any,
-        insert: Any,
-        delete: Any,
-        scale: float,
-        distances: Any,
-        alignment: Any,
-        room: Room,
-    ) -> None:
+    def forward(pairs: Pairs, first: int, count: int, scale: float, room: Room) -> None:
+        cost, n, m, insert, delete, distances, alignment = pairs
         z, z_exponents, ups, gathered, weighings = room
-        for pair in range(len(cost)):
-            for k, value in enumerate(
-                weighing_for(insert[pair] + delete[pair], scale, min(n[pair], m[pair]))
-            ):
-                weighings[pair, k] = value
-            z[pair], z_exponents[pair], distances[pair] = 1, 0, 0
+        for turn, pair in enumerate(range(first, first + count)):
+            weighing = weighing_for(insert[pair] + delete[pair], scale, min(n[pair], m[pair]))
+            for k, value in enumerate(weighing):
+                weighings[turn, k] = value
+            z[turn], z_exponents[turn], distances[pair] = 1, 0, 0
         for i in range(cost.shape[1]):
-            for pair in range(len(cost)):
+            for turn, pair in enumerate(range(first, first + count)):
                 if i >= n[pair]:
                     continue
                 costs, matches = cost[pair, i, : m[pair]], alignment[pair, i, : m[pair]]
@@ -244,48 +229,37 @@ def _kernel(bits: int) -> Callable:
                     for j in range(len(costs)):
                         gathered[j] = costs[j]
                     costs = gathered[: m[pair]]
-                if not forward_row(
-                    costs, real(scale), weighings[pair], z[pair], z_exponents[pair], matches, ups[i, pair]
-                ):
+                if not forward_row(costs, real(scale), matches, ups[i, turn], room, turn):
                     distances[pair] = math.nan
-        for pair in range(len(cost)):
+        for turn, pair in enumerate(range(first, first + count)):
             last = max(m[pair] - 1, 0)
-            gain = (z_exponents[pair, last] + math.log2(np.float64(z[pair, last]))) / scale
+            gain = (z_exponents[turn, last] + math.log2(np.float64(z[turn, last]))) / scale
             distances[pair] += delete[pair] * n[pair] + insert[pair] * m[pair] - gain
 
     @helper
-    def backward(n: Any, m: Any, alignment: Any, room: Room) -> None:
-        flows, ups = room.z, room.up_shares
-        for pair in range(len(alignment)):
-            flows[pair] = FLOOR
-            flows[pair, max(m[pair] - 1, 0) ^ (LANES - 1)] = 1
+    def backward(pairs: Pairs, first: int, count: int, room: Room) -> None:
+        n, m, alignment, flows = pairs.n, pairs.m, pairs.alignment, room.z
+        for turn, pair in enumerate(range(first, first + count)):
+            flows[turn] = FLOOR
+            flows[turn, max(m[pair] - 1, 0) ^ (LANES - 1)] = 1
         for i in range(alignment.shape[1] - 1, -1, -1):
-            for pair in range(len(alignment)):
+            for turn, pair in enumerate(range(first, first + count)):
                 row, filled = alignment[pair, i], m[pair] if i < n[pair] else 0
-                backward_row(flows[pair], row[:filled], ups[i, pair])
+                backward_row(flows[turn], row[:filled], room.up_shares[i, turn])
                 row[filled:] = 0
 
     @compiled(variant=bits)
-    def run(
-        cost: Any,
-        n: Any,
-        m: Any,
-        insert: Any,
-        delete: Any,
-        gamma: float,
-        distances: Any,
-        alignment: Any,
-        room: Room,
-    ) -> None:
-        for pair in range(len(cost)):
-            if not (0 <= n[pair] <= cost.shape[1] and 0 <= m[pair] <= cost.shape[2]):
+    def run(pairs: Pairs, gamma: float, room: Room) -> None:
+        batch, height, width = pairs.cost.shape
+        for pair in range(batch):
+            if not (0 <= pairs.n[pair] <= height and 0 <= pairs.m[pair] <= width):
                 raise ValueError("the lengths must lie between 0 and the padded lengths")
         # Rounding the scale once amounts to a gamma that is off in its last digit, which is harmless.
         scale = np.float64(real(1 / (gamma * math.log(2))))
-        for start in range(0, len(cost), len(room.z)):
-            k = slice(start, start + len(room.z))
-            forward(cost[k], n[k], m[k], insert[k], delete[k], scale, distances[k], alignment[k], room)
-            if alignment.size:
-                backward(n[k], m[k], alignment[k], room)
+        for first in range(0, batch, len(room.z)):
+            count = min(len(room.z), batch - first)
+            forward(pairs, first, count, scale, room)
+            if pairs.alignment.size:
+                backward(pairs, first, count, room)
 
     return run

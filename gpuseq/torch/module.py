@@ -1,5 +1,6 @@
 """The soft edit distance between sequences of sets, or of set embeddings, as a module."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import torch
@@ -61,18 +62,25 @@ class SoftEditDistance(nn.Module):
         super().__init__()
         _check_measure(kind, cost, insert, delete, normalize, item_weights is not None, universe)
         self.kind, self.cost, self.normalize, self.universe = kind, cost, normalize, universe
-        self.gamma, self.divergence, self.learn_weights = checked_gamma(gamma), divergence, learn_weights
+        self.gamma, self.divergence = checked_gamma(gamma), divergence
         self.insert, self.delete = insert, delete
-        self._weights = _stored_weights(item_weights, learn_weights)
+        weights = _checked_weights(item_weights, learn_weights)
+        self.log_weights = (
+            nn.Parameter(weights.detach().log()) if weights is not None and learn_weights else None
+        )
+        if isinstance(item_weights, nn.Parameter) and not learn_weights:
+            self.weights = item_weights
+        else:
+            self.register_buffer("weights", None if learn_weights else weights)
         # A `SetBatch` holds no floats, so its results take the type that the module was cast to.
         self._precision = nn.Buffer(torch.empty(0), persistent=False)
 
     @property
     def item_weights(self) -> Tensor | None:
         """The weights in use."""
-        if self._weights is None:
-            return None
-        return self._weights.exp() if self.learn_weights else self._weights.clamp(min=0)
+        if self.log_weights is not None:
+            return self.log_weights.exp()
+        return None if self.weights is None else self.weights.clamp(min=0)
 
     def extra_repr(self) -> str:
         shown = ("kind", "cost", "gamma", "normalize", "divergence")
@@ -117,8 +125,8 @@ class SoftEditDistance(nn.Module):
             raise ValueError("a and b have different vocabularies: make both with one Collate(X, Y)")
         if x.item_count != y.item_count:
             raise ValueError(f"a has a width of {x.item_count:,} and b of {y.item_count:,}")
-        if self._weights is not None and len(self._weights) != x.item_count:
-            raise ValueError(f"there are {len(self._weights):,} item weights for {x.item_count:,} items")
+        if (weights := self.item_weights) is not None and len(weights) != x.item_count:
+            raise ValueError(f"there are {len(weights):,} item weights for {x.item_count:,} items")
         return x, y
 
     def _batch(self, given: Tensor | SetBatch, lengths: Lengths, name: str) -> Batch:
@@ -191,10 +199,11 @@ def _check_measure(
     """Beside a few rules of its own, the soft distance obeys those of the hard one."""
     require_known("kind", kind, ("edit", "partial"))
     require_known("cost", cost, (*COSTS, "euclidean"))
-    steps = [step.item() if isinstance(step, Tensor) else step for step in (insert, delete)]
-    if any(map(callable, steps)):
+    insertion, deletion = (step.item() if isinstance(step, Tensor) else step for step in (insert, delete))
+    if callable(insertion) or callable(deletion):
         raise TypeError("insert and delete must be numbers or tensors")
-    Measure(kind, cost if cost in COSTS else "cosine", *steps, normalize, {} if weighted else None, universe)
+    hard_cost = "cosine" if cost == "euclidean" else cost
+    Measure(kind, hard_cost, insertion, deletion, normalize, {} if weighted else None, universe)
     if kind == "partial" and isinstance(insert, Tensor):
         raise ValueError("partial distance takes no insert cost: insertion is free")
     learning = any(isinstance(step, Tensor) and step.requires_grad for step in (insert, delete))
@@ -204,14 +213,14 @@ def _check_measure(
         )
 
 
-def _stored_weights(weights: Tensor | ArrayLike | None, learn: bool) -> Tensor | None:
+def _checked_weights(weights: Tensor | ArrayLike | None, learn: bool) -> Tensor | None:
     if weights is None:
         if learn:
             raise ValueError("learn_weights needs item_weights to start from, such as torch.ones(items)")
         return None
+    if isinstance(weights, Mapping):
+        raise TypeError("item_weights are given by position: convert a mapping with Collate.weights")
     values = at_least_float32(torch.as_tensor(weights), "item_weights", "items")
     if not (values.isfinite() & (values > 0 if learn else values >= 0)).all():
         raise ValueError(f"item_weights must be finite and {'positive' if learn else 'not negative'}")
-    if learn:
-        return nn.Parameter(values.detach().log())
-    return weights if isinstance(weights, nn.Parameter) else nn.Buffer(values)
+    return values

@@ -3,6 +3,7 @@
 A batch that fits one tile goes through whole, and its lengths are never read back from the device.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -14,8 +15,8 @@ from gpuseq.torch.batches import Batch
 Costs: TypeAlias = Callable[[Batch, Batch], list[Tensor]]
 Distance: TypeAlias = Callable[[list[Tensor], Tensor, Tensor], Tensor]
 
-# Cells in a tile: few enough for a CPU's cache, and enough to fill a GPU.
-CPU_TILE, DEVICE_TILE = 1 << 20, 1 << 27
+# Cells in a tile: few enough for the cache of each CPU thread, and enough to fill a GPU.
+CPU_TILE, DEVICE_TILE = 3 << 17, 1 << 27
 
 
 def paired(costs: Costs, distance: Distance, x: Batch, y: Batch) -> Tensor:
@@ -23,7 +24,7 @@ def paired(costs: Costs, distance: Distance, x: Batch, y: Batch) -> Tensor:
         return distance(costs(x, y), x.lengths, y.lengths)
 
     budget = _budget(x)
-    if torch.compiler.is_compiling() or len(x.lengths) * x.longest * y.longest <= budget:
+    if len(x.lengths) * x.longest * y.longest <= budget:
         return tile(x, y)
     groups = _similar(torch.maximum(x.lengths, y.lengths).square(), budget)
     distances = torch.cat([tile(x.select(rows), y.select(rows)) for rows in groups])
@@ -42,7 +43,7 @@ def all_pairs(costs: Costs, distance: Distance, x: Batch, y: Batch) -> Tensor:
         )
 
     budget = _budget(x)
-    if torch.compiler.is_compiling() or len(x.lengths) * x.longest * len(y.lengths) * y.longest <= budget:
+    if len(x.lengths) * x.longest * len(y.lengths) * y.longest <= budget:
         return tile(x, y)
     groups_x, groups_y = (_similar(side.lengths, budget**0.5) for side in (x, y))
     parts_x, parts_y = [x.select(rows) for rows in groups_x], [y.select(rows) for rows in groups_y]
@@ -50,8 +51,10 @@ def all_pairs(costs: Costs, distance: Distance, x: Batch, y: Batch) -> Tensor:
     return distances[torch.cat(groups_x).argsort()][:, torch.cat(groups_y).argsort()]
 
 
-def _budget(batch: Batch) -> int:
-    return CPU_TILE if batch.lengths.is_cpu else DEVICE_TILE
+def _budget(batch: Batch) -> float:
+    if torch.compiler.is_compiling():
+        return math.inf  # a graph cannot depend on the lengths
+    return CPU_TILE * torch.get_num_threads() if batch.lengths.is_cpu else DEVICE_TILE
 
 
 def _similar(sizes: Tensor, budget: float) -> list[Tensor]:
