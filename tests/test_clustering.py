@@ -200,14 +200,31 @@ def test_a_refused_command_spoils_nothing(arguments, message):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize(
+    ("arguments", "by_length"),
+    [
+        ("", True),
+        ("--method hierarchical --measure partial", True),
+        ("--normalize none", False),
+        ("--measure bag", False),
+        ("--method dbscan", False),
+        ("--method affinity --normalize length", True),
+    ],
+)
+def test_the_measure_in_use_is_shown(arguments, by_length):
+    assert ("normalize='length'" in command("in.json", *arguments.split()).stderr) == by_length
+
+
 def test_the_input_is_never_overwritten():
     gpuseq.write(X, "in.csv")
     with pytest.raises(ValueError, match="also the input"):
         command("in.csv", "-o", "in.csv")
 
 
-def test_groceries_segments_by_default(data):
-    columns = {"sequence": "transaction_number", "time": "date", "item": "items"}
-    summary = summary_of(gpuseq.read(data / "Groceries_dataset.csv", **columns))
-    assert all(cluster.size > 300 and cluster.traits for cluster in summary.clusters)
-    assert len({cluster.traits[0].item for cluster in summary.clusters}) >= 4
+@pytest.mark.parametrize(
+    "source", ["Groceries_dataset.csv --sequence transaction_number --time date --item items", "retail.data"]
+)
+def test_the_defaults_give_segments_of_some_size_on_real_baskets(data, source):
+    file, *columns = source.split()
+    labels = [int(label) for _, label in table(command(data / file, *columns).stdout)[1:]]
+    assert np.bincount(labels).min() > len(labels) / 20

@@ -23,7 +23,6 @@ class MethodOptions:
             "For kmedoids and hierarchical.",
             "-k",
             "--clusters",
-            "--n-clusters",
             min=1,
             show_default="5",
         ),
@@ -60,9 +59,11 @@ def cluster(
         typer.Option("-o", "--output", "--out", help="A .csv or .tsv file for each id's cluster."),
     ] = None,
     report: Annotated[Path | None, typer.Option(help="An HTML page of pictures and clusters.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same clusters.")] = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same clusters.")] = 0,
 ) -> None:
     """Group the sequences, and tell what sets each group apart.
+
+    kmedoids and hierarchical use --normalize length, unless you give --normalize none.
 
     Without --output, the labels go to standard output unless that is a terminal.
     """
@@ -72,6 +73,7 @@ def cluster(
     from gpuseq.io.spreadsheet import as_text, write_csv
 
     chosen = methods.choose(method, vars(settings))
+    options.normalize = methods.normalization(chosen, options.kind, options.normalize)
     separator = "\t" if output and checked_suffix(output, (".csv", ".tsv"), file) == ".tsv" else ","
     if report:
         checked_suffix(report, (".html", ".htm"), file)

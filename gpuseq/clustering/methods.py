@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def dbscan(distances: Distances, _: RandomState, *, eps: float | None = None, mi
         eps = float(str(np.quantile(reach, 0.5, method="lower")))
     graph = radius_neighbors(X, X, eps, **bulk)
     # The graph holds the neighbours and nothing else. scikit-learn would refuse an eps of 0.
-    model = DBSCAN(eps=2 * eps + 1, min_samples=min_samples, metric="precomputed")
+    model = DBSCAN(eps=float(np.finfo(np.float32).max), min_samples=min_samples, metric="precomputed")
     return Found(model.fit_predict(graph), f"DBSCAN (eps {eps}, min samples {min_samples})")
 
 
@@ -109,7 +110,7 @@ METHODS: dict[str, Callable[..., Found]] = {
 _SPELLINGS = {"affinitypropagation": "affinity", "agglomerative": "hierarchical"}
 
 
-def choose(name: str, options: dict[str, Any]) -> Callable[[Distances, RandomState], Found]:
+def choose(name: str, options: dict[str, Any]) -> partial[Found]:
     """The named method with its options set; those that are None keep their defaults."""
     plain = name.lower().replace("-", "").replace("_", "")
     plain = _SPELLINGS.get(plain, plain)
@@ -121,7 +122,18 @@ def choose(name: str, options: dict[str, Any]) -> Callable[[Distances, RandomSta
             raise ValueError(
                 f"--{option.replace('_', '-')} is for --method {' or '.join(takers)}, not {plain}"
             )
-    return lambda distances, rng: METHODS[plain](distances, rng, **given)
+    return partial(METHODS[plain], **given)
+
+
+def normalization(method: partial[Found], kind: str, asked: str | None) -> str | None:
+    """What `--normalize` means for a method: "none" is None, and None is the method's default.
+
+    Where lengths have a long tail, plain distances spend every cluster but one on the longest sequences.
+    They stay the default where an option is itself a distance, so that it means what `cdist` returns.
+    """
+    if asked is None and kind != "bag" and method.func in (kmedoids, hierarchical):
+        return "length"
+    return None if asked == "none" else asked
 
 
 def _count(clusters: int | None, distances: Distances) -> int:

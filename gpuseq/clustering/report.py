@@ -22,8 +22,6 @@ with needs_extra("plot", "the report"):
     from gpuseq import plot
     from gpuseq.plot.canvas import GREY, groups
 
-_DRAWN = 1500
-
 
 def page(summary: Summary, title: str) -> str:
     distances, labels = summary.distances, summary.labels
@@ -33,7 +31,7 @@ def page(summary: Summary, title: str) -> str:
 
     data = distances.matrix if distances.at_hand else distances.X
     pictures = {
-        name: _picture(partial(draw, data, labels, max_sequences=_DRAWN, **distances.bulk))
+        name: _picture(partial(draw, data, labels, **distances.bulk))
         for name, draw in (("heatmap", plot.heatmap), ("projection", plot.projection))
     }
     if len(summary.silhouettes):
