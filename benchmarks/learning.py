@@ -16,9 +16,12 @@ FOLDS = 5
 
 
 def histogram_cosines(queries: Sequences, database: Sequences) -> np.ndarray:
+    """Each set counts once in a histogram, shared equally among its items."""
+
     def histograms(X: Sequences) -> csr_array:
         owners = ragged.owners(X.set_offsets[X.sequence_offsets])
-        counts = csr_array((np.ones(len(owners), np.float32), (owners, X.codes)), (len(X), len(X.items)))
+        shares = 1 / X.set_sizes[ragged.owners(X.set_offsets)]
+        counts = csr_array((shares, (owners, X.codes)), (len(X), len(X.items)))
         return counts / np.sqrt((counts**2).sum(1))[:, None]
 
     return (histograms(queries) @ histograms(database).T).toarray()

@@ -46,7 +46,7 @@ def test_train_from_labels():
         ("train new.json -o old.npy", "at least 3"),
         ("train new.json -o old.npy --from-labels", "no labels"),
         ("embed data.json new.json -o old.npy", "not a gpuseq model"),
-        ("embed absent new.json -o old.npy", "No such file"),
+        ("embed absent new.json -o old.npy", "no file absent"),
         ("embed old.npy new.json -o old.npy", "input"),
         ("embed old.npy new.json -o vectors.csv", r"\.npy"),
     ],

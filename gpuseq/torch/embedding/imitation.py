@@ -38,7 +38,7 @@ def imitate(
     tick: Callable[[], object],
 ) -> None:
     """Spread the steps over the pools. Where those have labels, only neighbours of the same class count."""
-    table = encoder.table
+    table, before = encoder.table, torch.empty_like(encoder.table)
     log_sharpness = nn.Parameter(table.new_tensor(math.log(FIRST_SHARPNESS)))
     networks = [*encoder.gates.parameters(), *encoder.summary.parameters(), log_sharpness]
     table_rate = TABLE_TRAVEL * math.sqrt(len(pools[0])) / max(steps, 100)
@@ -59,7 +59,7 @@ def imitate(
             vectors = encoder(profiles.select(batch))
             picks = _picks(vectors, log_sharpness.exp())
             loss = _ranking_loss(picks, places[neighbors[batch]], weights[batch])
-            before = table.detach().clone()
+            before.copy_(table.data)
             descent.step(loss)
             table.data.lerp_(before, drag)
 

@@ -55,7 +55,9 @@ def _stored_measure(measure: Measure) -> dict[str, Any]:
 
 
 def _loaded_measure(stored: dict[str, Any]) -> Measure:
-    fields = stored | {name: function_not_stored for name, value in stored.items() if value == _FUNCTION}
+    fields: dict[str, Any] = {
+        name: function_not_stored if value == _FUNCTION else value for name, value in stored.items()
+    }
     if "item_weights" in fields:
         fields["item_weights"] = {untagged(item): weight for item, weight in stored["item_weights"]}
     return Measure(**fields)
