@@ -15,7 +15,7 @@ from gpuseq.gains import GainRule
 from gpuseq.limits import require_memory
 from gpuseq.measure import Measure, MeasureLike
 from gpuseq.scoring import Pass, distance_from_gain
-from gpuseq.sets.counting import counter, members
+from gpuseq.sets.counting import counter
 from gpuseq.step_table import as_html, as_text
 
 _CELLS_AT_ONCE = 1 << 16
@@ -128,7 +128,7 @@ def _sweep(x: Block, y: Block, rule: GainRule) -> tuple[int, NDArray[np.uint8], 
     """
     n, m = len(x.sizes), len(y.sizes)
     p, q = x.sizes[::-1, None], y.sizes[::-1].copy()
-    common = counter(members(x, x.weights)[::-1], members(y)[::-1])
+    common = counter(x.membership(weighted=True)[::-1], y.membership()[::-1])
     pairs, deletes = np.empty((2, n, (m + 7) // 8), np.uint8)
     height = min(n, _CELLS_AT_ONCE // (m + 1)) + 1
     G, credit_b = np.zeros((height + 1, m + 1), np.int64), rule.credit_b(q)
@@ -174,7 +174,7 @@ def _step_units(job: Job, one_pass: Pass, path: _Path, backward: bool) -> NDArra
         units[deleted], units[inserted] = terms.per_deletion, terms.per_insertion
     if paired.any():
         i, j = i[paired], j[paired]
-        common = (members(x, x.weights)[i] * members(y)[j]).sum(axis=1)
+        common = (x.membership(weighted=True)[i] * y.membership()[j]).sum(axis=1)
         units[paired] = rule.costs(common, x.sizes[i], y.sizes[j])
     return units
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,6 +12,9 @@ from gpuseq import ragged
 from gpuseq.measure import Measure
 from gpuseq.sequences import Sequences
 from gpuseq.weights import ItemWeights
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _MAX_WEIGHTED_SIZE = 2.0**62
 
@@ -52,6 +55,17 @@ class Block:
     @cached_property
     def largest_size(self) -> int:
         return int(self.sizes.max(initial=0))
+
+    def membership(self, weighted: bool = False) -> "csr_array":
+        """A row for each set and a column for each item, holding 1, or the item's weight if `weighted`."""
+        from scipy.sparse import csr_array
+
+        values = (
+            self.weights[self.codes]
+            if weighted and self.weights is not None
+            else np.ones(len(self.codes), np.int64)
+        )
+        return csr_array((values, self.codes, self.set_offsets), shape=(len(self.sizes), self.vocabulary))
 
     def take(self, rows: slice | NDArray) -> "Block":
         """The chosen sequences. A slice needs its start and stop; the same slice gives the same object."""

@@ -18,6 +18,7 @@ from gpuseq import ragged
 from gpuseq.costs import ASYMMETRIC_COSTS, UNIT, similarity_units
 
 MAX_TABLE_ENTRIES = 1 << 24
+_SMALL_TABLE, _ENTRIES_PER_CELL = 1 << 18, 8
 
 HostCost = Callable[[Any, Any, Any], NDArray[np.int64]]
 """Costs in units, from integer arrays `c`, `p`, `q` that broadcast together."""
@@ -55,11 +56,13 @@ class CostTable:
     symmetric: bool
 
     @staticmethod
-    def fits(sizes: NDArray[np.int64]) -> bool:
-        return (np.maximum(sizes, 1) + 1.0).sum() * len(sizes) <= MAX_TABLE_ENTRIES
+    def pays(sizes: NDArray[np.int64], cells: float) -> bool:
+        """Whether the table is small enough to hold, and quicker to fill than the job's own `cells`."""
+        entries = (np.maximum(sizes, 1) + 1.0).sum() * len(sizes)
+        return entries <= min(MAX_TABLE_ENTRIES, _ENTRIES_PER_CELL * cells + _SMALL_TABLE)
 
     @classmethod
-    def of(cls, cost: HostCost, sizes: NDArray[np.int64]) -> "CostTable":
+    def of(cls, cost: HostCost, sizes: NDArray[np.int64], known_symmetric: bool = False) -> "CostTable":
         largest_common, width = np.maximum(sizes, 1), len(sizes)
         starts = ragged.offsets_of(largest_common + 1)
         values = np.zeros(starts[-1] * width, np.int32)
@@ -72,9 +75,9 @@ class CostTable:
                 values = values.astype(np.int64)
             values[starts[j] * width :][places[:count]] = costs
         table = values.reshape(starts[-1], width)
-        symmetric = all(
+        symmetric = known_symmetric or all(
             (
-                table[starts[j] : starts[j + 1], j:].T == table[starts[j:-1, None] + np.arange(top + 1), j]
+                table[starts[j:-1, None] + np.arange(top + 1), j] == table[starts[j] : starts[j + 1], j:].T
             ).all()
             for j, top in enumerate(largest_common)
         )

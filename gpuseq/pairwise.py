@@ -10,13 +10,11 @@ from numpy.typing import DTypeLike
 from gpuseq.engine import matrix, remote
 from gpuseq.engine.cluster import Cluster, workforce
 from gpuseq.engine.job import Job
+from gpuseq.engine.outputs import checked_dtype, on_gpu, output
 from gpuseq.engine.progress import Progress
 from gpuseq.engine.small import small_distance
-from gpuseq.limits import require_memory
 from gpuseq.measure import MeasureLike, as_measure, require_symmetric
 from gpuseq.packing import SequencesLike
-
-_TOO_LARGE = 'use kneighbors or radius_neighbors, or write to disk with cdist(..., out="distances.zarr") or a numpy.memmap'
 
 
 def distance(
@@ -65,8 +63,8 @@ def cdist(
         return fill_store(
             job, out, checked_dtype(dtype), workforce(backend, workers, client, job.work), progress
         )
-    out = _output(out, job.shape, dtype)
-    force = workforce(backend, workers, client, job.work, _on_gpu(out))
+    out = output(out, job.shape, dtype)
+    force = workforce(backend, workers, client, job.work, on_gpu(out))
     if isinstance(force, Cluster):
         remote.fill_matrix(job, out, force, progress)
     else:
@@ -92,8 +90,8 @@ def pdist(
         raise ValueError(
             f"pdist, unlike cdist, needs a symmetric measure; {job.measure} is not, on these sets"
         )
-    out = _output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
-    force = workforce(backend, workers, client, job.work, _on_gpu(out))
+    out = output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
+    force = workforce(backend, workers, client, job.work, on_gpu(out))
     if isinstance(force, Cluster):
         remote.fill_condensed(job, out, force, progress)
     else:
@@ -119,42 +117,10 @@ def paired(
         raise ValueError(
             f"paired needs equally many sequences; X has {len(job.x):,} and Y has {len(job.y):,}"
         )
-    out = _output(out, (len(job.x),), dtype)
-    force = workforce(backend, workers, client, matrix.paired_work(job.x, job.y), _on_gpu(out))
+    out = output(out, (len(job.x),), dtype)
+    force = workforce(backend, workers, client, matrix.paired_work(job.x, job.y), on_gpu(out))
     if isinstance(force, Cluster):
         remote.fill_paired(job, out, force, progress)
     else:
         matrix.fill_paired(job, job.x, job.y, out, force, progress)
-    return out
-
-
-def checked_dtype(dtype: DTypeLike) -> np.dtype:
-    if np.dtype(dtype) not in (np.float32, np.float64):
-        raise ValueError(f"dtype must be float32 or float64; got {np.dtype(dtype)}")
-    return np.dtype(dtype)
-
-
-def _on_gpu(out: Any) -> Any:
-    return None if isinstance(out, np.ndarray) else out
-
-
-def _output(out: Any, shape: tuple[int, ...], dtype: DTypeLike) -> Any:
-    dtype = checked_dtype(dtype)
-    if out is None:
-        require_memory(shape, dtype, f"a result of shape {shape}", _TOO_LARGE)
-        return np.empty(shape, dtype)
-    if isinstance(out, str | os.PathLike):
-        raise TypeError("only cdist writes to a path; here out must be an array, such as a numpy.memmap")
-    on_host = isinstance(out, np.ndarray)
-    if not on_host and not (hasattr(out, "__cuda_array_interface__") and isinstance(out.dtype, np.dtype)):
-        raise TypeError(f"out must be a NumPy or CuPy array; got a {type(out).__name__}")
-    if out.shape != shape:
-        raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
-    if out.dtype != dtype:
-        raise ValueError(f"out has dtype {out.dtype}, but dtype is {dtype}; they must agree")
-    broadcast = out.size > 0 and any(
-        size > 1 and not stride for size, stride in zip(shape, out.strides, strict=True)
-    )
-    if broadcast or (on_host and not out.flags.writeable):
-        raise ValueError("out is read-only or broadcast, so it cannot hold the result")
     return out

@@ -71,7 +71,7 @@ def plan_passes(measure: Measure, x: Block, y: Block) -> tuple[Pass, ...]:
     """The passes that score `measure` on these blocks. Users' functions are called, and checked, here."""
     if is_data_free(measure):
         return data_free_passes(measure)
-    return _passes(measure, np.union1d(x.distinct_sizes, y.distinct_sizes))
+    return _passes(measure, np.union1d(x.distinct_sizes, y.distinct_sizes), len(x.sizes) * len(y.sizes))
 
 
 def is_data_free(measure: Measure) -> bool:
@@ -82,12 +82,12 @@ def is_data_free(measure: Measure) -> bool:
 
 @lru_cache(maxsize=16)
 def data_free_passes(measure: Measure) -> tuple[Pass, ...]:
-    return _passes(measure, np.empty(0, np.int64))
+    return _passes(measure, np.empty(0, np.int64), 0)
 
 
-def _passes(measure: Measure, sizes: NDArray[np.int64]) -> tuple[Pass, ...]:
+def _passes(measure: Measure, sizes: NDArray[np.int64], cells: int) -> tuple[Pass, ...]:
     scale = measure.item_weights.scale if isinstance(measure.item_weights, ItemWeights) else 1.0
-    cost, free = _set_cost(measure, sizes, scale), Credit.constant(0)
+    cost, free = _set_cost(measure, sizes, scale, cells), Credit.constant(0)
     by_length = BY_SHORTER if measure.kind == "partial" else BY_LONGER
     normalization = {None: RAW, "length": by_length, "metric": METRIC}[measure.normalize]
     from_totals = Terms(0, 0.0, 0.0, normalization)
@@ -118,7 +118,9 @@ def _passes(measure: Measure, sizes: NDArray[np.int64]) -> tuple[Pass, ...]:
     return (Pass(GainRule(cost, delete, insert), from_totals),)
 
 
-def _set_cost(measure: Measure, sizes: NDArray[np.int64], scale: float) -> str | CostTable | HostCost:
+def _set_cost(
+    measure: Measure, sizes: NDArray[np.int64], scale: float, cells: int
+) -> str | CostTable | HostCost:
     if callable(measure.cost):
         cost = _host_cost(measure.cost, scale)
     elif measure.universe is not None:
@@ -126,7 +128,7 @@ def _set_cost(measure: Measure, sizes: NDArray[np.int64], scale: float) -> str |
         cost = _host_cost(lambda c, p, q: 1 - np.minimum(normalized_lift(c, p, q, universe), 1), scale)
     else:
         return measure.cost
-    return CostTable.of(cost, sizes) if CostTable.fits(sizes) else cost
+    return CostTable.of(cost, sizes, measure.cost == "lift") if CostTable.pays(sizes, cells) else cost
 
 
 def _host_cost(function: Callable[[Any, Any, Any], Any], scale: float) -> HostCost:

@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 
 
 class BlockCache:
-    """Least recently used first out. A value says its size by `nbytes`."""
+    """Least recently used first out. A value says its size by `nbytes`, or is a tuple of arrays."""
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
@@ -37,12 +37,16 @@ class BlockCache:
         with self._lock:
             self._drop(key)
             self._entries[key] = value, weakref.ref(block, lambda _: self._drop(key))
-            self._bytes += value.nbytes
+            self._bytes += _size(value)
             while self._bytes > self.budget and self._entries:
-                self._bytes -= self._entries.popitem(last=False)[1][0].nbytes
+                self._bytes -= _size(self._entries.popitem(last=False)[1][0])
         return value
 
     def _drop(self, key: tuple[int, Hashable]) -> None:
         with self._lock:
             if entry := self._entries.pop(key, None):
-                self._bytes -= entry[0].nbytes
+                self._bytes -= _size(entry[0])
+
+
+def _size(value: Any) -> int:
+    return value.nbytes if hasattr(value, "nbytes") else sum(getattr(field, "nbytes", 0) for field in value)

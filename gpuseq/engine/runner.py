@@ -32,7 +32,7 @@ def run(
     remaining, lock, done = iter(tasks), threading.Lock(), 0.0
     waiting: deque[Task] = deque()
 
-    threaded = total >= _WORTH_THREADS
+    threaded, foresight = total >= _WORTH_THREADS, 2 * len(backends)
 
     def serve(backend: Backend, crew: Crew) -> None:
         nonlocal done
@@ -41,10 +41,10 @@ def run(
             while True:
                 with lock:
                     done += finished
-                    waiting.extend(islice(remaining, len(backends) - len(waiting)))
+                    waiting.extend(islice(remaining, foresight - len(waiting)))
                     if not waiting:
                         return
-                    if len(waiting) < len(backends) and threaded:
+                    if len(waiting) < foresight and threaded:
                         crew.size = len(backends)
                     task = waiting.popleft()
                 crew.check()

@@ -4,8 +4,6 @@ The host evaluates them for each pair of sets in a tile. Back ends get an ordina
 set has a "size" of its own and no items.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,7 +24,7 @@ def spell_out(a: Block, b: Block, rule: GainRule) -> tuple[Block, Block, GainRul
         (m, n), np.int64, f"the costs of {n:,} by {m:,} sets", "use a named cost, or shorter sequences"
     )
     costs = np.empty((m, n), np.int64)
-    members_a, members_b = _members(a, a.weights), _members(b, None)
+    members_a, members_b = a.membership(weighted=True), b.membership()
     used = np.unique(a.codes)
     members_a, members_b = members_a[:, used].T.tocsr(), members_b[:, used]
     step = max(1, _CELLS_AT_ONCE // max(n, 1))
@@ -36,13 +34,6 @@ def spell_out(a: Block, b: Block, rule: GainRule) -> tuple[Block, Block, GainRul
     table = CostTable(np.arange(1, n + 1), np.arange(1, m + 1), np.arange(m + 1), costs, symmetric=False)
     credits = Credit(rule.credit_a(a.sizes), table.sizes_a), Credit(rule.credit_b(b.sizes), table.sizes_b)
     return _numbered(a, table.sizes_a), _numbered(b, table.sizes_b), GainRule(table, *credits)
-
-
-def _members(block: Block, weights: NDArray | None) -> Any:
-    from scipy.sparse import csr_array
-
-    values = np.ones(len(block.codes), np.int64) if weights is None else weights[block.codes]
-    return csr_array((values, block.codes, block.set_offsets), shape=(len(block.sizes), block.vocabulary))
 
 
 def _numbered(block: Block, numbers: NDArray) -> Block:

@@ -64,12 +64,6 @@ def counter(a: csr_array, b: csr_array) -> Counter:
     return _by_kernel(a, b) if worth_compiling else _by_product(a, b)
 
 
-def members(block: Block, weights: NDArray | None = None) -> csr_array:
-    """A row for each set, and a column for each item, holding its weight or 1."""
-    values = np.ones(len(block.codes), np.int64) if weights is None else weights[block.codes]
-    return csr_array((values, block.codes, block.set_offsets), shape=(len(block.sizes), block.vocabulary))
-
-
 def _product_steps(a: csr_array, b: csr_array) -> float:
     """About the work of a sparse product, were the items spread evenly."""
     return _STEPS_PER_ENTRY * (a.shape[0] * b.shape[0] + a.nnz + b.nnz) + a.nnz * b.nnz / max(a.shape[1], 1)

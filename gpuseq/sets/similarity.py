@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.costs import COSTS, FORMULAS, normalized_lift, raw_lift
+from gpuseq.engine.outputs import output
 from gpuseq.engine.progress import Progress
 from gpuseq.measure import require_known
-from gpuseq.pairwise import _output
 from gpuseq.sets.counting import for_each_strip
 from gpuseq.sets.inputs import PlainSets, SetsLike, plain_sets
 
@@ -53,7 +53,7 @@ def set_similarity(
     least = _least_common(min_support, sets)
     if not isinstance(out, np.ndarray | None):
         raise TypeError(f"out must be a NumPy array; got a {type(out).__name__}")
-    result = _output(out, sets.shape, dtype)
+    result = output(out, sets.shape, dtype, "compare fewer sets at a time, or pass a numpy.memmap as out")
     # An empty set shares nothing, so with size 1 every formula gives it 0.
     p, q = (np.maximum(sizes, 1.0) for sizes in sets.sizes)
 

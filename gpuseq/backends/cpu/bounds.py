@@ -8,19 +8,32 @@ twice, so its similarities add up to at most `u = sum over t of min(h_a[t], h_b[
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from gpuseq import ragged
 from gpuseq.backends.cpu.compiling import compiled
 from gpuseq.backends.cpu.counts import Sets, members
 from gpuseq.backends.cpu.output import distance_from_gain
-from gpuseq.backends.cpu.panel import sets_of
+from gpuseq.backends.cpu.prepared import cached, sets_of
 from gpuseq.backends.cpu.scratch import slots_for
+from gpuseq.backends.cpu.vectors import load, minimum, set_bits, splat, store
 from gpuseq.blocks import Block
 from gpuseq.costs import UNIT
 from gpuseq.scoring import Terms
 
-_DENSE_SHARE = 16
+_SPAN = 64
+_DENSE_SHARE = 32
 """An item that one sequence in this many holds gets a dense row."""
+
+
+class Prices(NamedTuple):
+    """What it costs to score a pair exactly: once, and for each streamed set, streamed item and cell."""
+
+    pair: float
+    set: float
+    item: float
+    cell: float
 
 
 class Histograms(NamedTuple):
@@ -30,13 +43,12 @@ class Histograms(NamedTuple):
     codes: NDArray[np.uint32]
     shares: NDArray[np.int32]
 
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self)
-
 
 class Postings(NamedTuple):
-    """The same by item: `items[k]` has the row `dense[rows[k]]` if it has no entries in `owners`."""
+    """The same by item. `items[k - 1]` has entries from `offsets[k]`, or a row that starts at `rows[k]`.
+
+    `k = 0` stands for any other item.
+    """
 
     items: NDArray[np.uint32]
     offsets: NDArray[np.int64]
@@ -45,25 +57,38 @@ class Postings(NamedTuple):
     rows: NDArray[np.int64]
     dense: NDArray[np.int32]
 
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in self)
-
 
 def fits(block: Block) -> bool:
     """Whether sums of shares stay within 32 bits."""
     return int(block.lengths.max()) * UNIT + len(block.codes) < 2**31
 
 
+def survivors(
+    a: Block, b: Block, reach_a: NDArray, reach_b: NDArray, terms: Terms, prices: Prices, budget: float
+) -> tuple[NDArray, NDArray] | None:
+    """The pairs whose bound is within either side's reach; None if they would cost more than `budget`."""
+    postings = cached(b, "postings", lambda: _invert(histograms(b)))
+    price_of_set = prices.set + prices.item * len(b.codes) / len(b.sizes)
+    found = _survivors(
+        histograms(a), postings, a.lengths, b.lengths, reach_a, reach_b,
+        terms, prices._replace(set=price_of_set), budget, slots_for(b),
+    )  # fmt: skip
+    return None if (found[:1] < 0).any() else np.divmod(found, len(b))
+
+
 def histograms(block: Block) -> Histograms:
+    return cached(block, "histograms", lambda: _histograms(block))
+
+
+def _histograms(block: Block) -> Histograms:
     offsets, codes = np.zeros(len(block) + 1, np.int64), np.empty(len(block.codes) + 1, np.uint32)
     shares = np.empty(len(codes), np.int32)
-    _histograms(sets_of(block), block.sizes, slots_for(block), offsets, codes, shares)
+    _add_shares(sets_of(block), block.sizes, slots_for(block), offsets, codes, shares)
     return Histograms(offsets, codes[: offsets[-1]].copy(), shares[: offsets[-1]].copy())
 
 
 @compiled(_nrt=False)
-def _histograms(sets: Sets, sizes: Any, sums: Any, offsets: Any, codes: Any, shares: Any) -> None:
+def _add_shares(sets: Sets, sizes: Any, sums: Any, offsets: Any, codes: Any, shares: Any) -> None:
     found = 0
     for sequence in range(len(offsets) - 1):
         for s in range(sets.sequence_offsets[sequence], sets.sequence_offsets[sequence + 1]):
@@ -77,7 +102,7 @@ def _histograms(sets: Sets, sizes: Any, sums: Any, offsets: Any, codes: Any, sha
             shares[k], sums[codes[k]] = sums[codes[k]], 0
 
 
-def postings(by_sequence: Histograms) -> Postings:
+def _invert(by_sequence: Histograms) -> Postings:
     count = len(by_sequence.offsets) - 1
     order = np.argsort(by_sequence.codes)
     owners, shares = (
@@ -87,38 +112,39 @@ def postings(by_sequence: Histograms) -> Postings:
     items, holders = np.unique(by_sequence.codes[order], return_counts=True)
     is_dense = holders * _DENSE_SHARE >= count
     rows, in_dense = np.cumsum(is_dense) - 1, np.repeat(is_dense, holders)
-    dense = np.zeros((is_dense.sum(), count), np.int32)
+    dense = np.zeros((is_dense.sum(), -(-count // _SPAN) * _SPAN), np.int32)
     dense[np.repeat(rows, holders)[in_dense], owners[in_dense]] = shares[in_dense]
-    offsets = np.append(0, np.cumsum(holders * ~is_dense))
-    return Postings(items, offsets, owners[~in_dense], shares[~in_dense], rows, dense)
+    offsets = ragged.offsets_of(np.append(0, holders * ~is_dense))
+    starts = np.append(-1, np.where(is_dense, rows * dense.shape[1], -1))
+    return Postings(items, offsets, owners[~in_dense], shares[~in_dense], starts, dense)
 
 
 @compiled
-def survivors(
+def _survivors(
     a: Histograms, b: Postings, n: Any, m: Any, reach_a: Any, reach_b: Any,
-    terms: Terms, pair_cost: int, set_cost: int, budget: int, slots: Any,
+    terms: Terms, prices: Prices, budget: float, slots: Any,
 ) -> Any:  # fmt: skip
-    """The pairs, as `i * len(m) + j`, whose bound is within either side's reach; or a lone -1.
-
-    It gives up as soon as the pairs so far, at `pair_cost + set_cost * m + n * m` each, run well ahead of `budget`.
-    """
+    """The pairs as `i * len(m) + j`; or a lone -1, as soon as their cost runs well ahead of the budget."""
     for k, code in enumerate(b.items):
         slots[code] = k + 1
-    found, count, spent = np.empty(budget // pair_cost + len(m) + 1, np.int64), 0, 0
-    u, close = np.empty(len(m), np.int32), np.zeros((len(m) + 7) // 8, np.uint64)
-    flags = close.view(np.uint8)
+    found, count, spent = np.empty(int(budget / prices.pair) + len(m) + 1, np.int64), 0, 0.0
+    u, flags = np.empty(b.dense.shape[1], np.int32), np.zeros(b.dense.shape[1], np.uint8)
+    rows, shares = np.empty(len(b.dense) + 1, np.int64), np.empty(len(b.dense) + 1, np.int32)
     # What an aligned pair gains beside its similarity, with one unit for rounding.
     flat = max(terms.per_pair - UNIT, 0) + 1
     for i in range(len(n)):
-        u[:] = 0
+        row_count = 0
         for entry in range(a.offsets[i], a.offsets[i + 1]):
-            k, share = slots[a.codes[entry]] - 1, a.shares[entry]
-            if k < 0:
-                continue
-            if b.offsets[k] == b.offsets[k + 1]:
-                row = b.dense[b.rows[k]]
-                for j in range(len(m)):
-                    u[j] += min(share, row[j])
+            k = slots[a.codes[entry]]
+            rows[row_count], shares[row_count] = b.rows[k], a.shares[entry]
+            row_count += b.rows[k] >= 0
+        for j in range(0, len(u), _SPAN):
+            total = splat(0, np.int32, _SPAN)
+            for k in range(row_count):
+                total += minimum(load(b.dense, rows[k] + j, _SPAN), shares[k])
+            store(u, j, total)
+        for entry in range(a.offsets[i], a.offsets[i + 1]):
+            k, share = slots[a.codes[entry]], a.shares[entry]
             for place in range(np.uint64(b.offsets[k]), np.uint64(b.offsets[k + 1])):
                 u[b.owners[place]] += min(share, b.shares[place])
         for j in range(len(m)):
@@ -127,13 +153,14 @@ def survivors(
             flags[j] = np.float32(distance_from_gain(gain, n[i], m[j], 0, 0, terms)) <= max(
                 reach_a[i], reach_b[j]
             )
-        for word in range(len(close)):
-            if close[word]:
-                for j in range(8 * word, 8 * word + 8):
-                    if flags[j]:
-                        found[count] = i * len(m) + j
-                        count += 1
-                        spent += pair_cost + (set_cost + n[i]) * m[j]
+        for start in range(0, len(flags), _SPAN):
+            close = np.uint64(set_bits(load(flags, start, _SPAN) > 0))
+            while close:
+                j = start + np.int64(trailing_zeros(close))
+                close &= close - np.uint64(1)
+                found[count] = i * len(m) + j
+                count += 1
+                spent += prices.pair + (prices.set + prices.cell * n[i]) * m[j]
         if spent > budget * min(1.0, 0.1 + 1.5 * (i + 1) / len(n)):
             found[0], count = -1, 1
             break

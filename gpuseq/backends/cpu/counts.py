@@ -124,7 +124,7 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
 
     @helper
     def add_planes(
-        counts: Any, base: Any, first: int, last: int, dense: Any, rows: Any, is_first: bool
+        counts: Any, base: Any, first: int, last: int, dense: Any, rows: Any, is_first: bool, few: bool
     ) -> None:
         for group in range(first // (8 * span), (last + 8 * span - 1) // (8 * span)):
             ones = twos = fours = eights = splat(0, np.uint64, words)
@@ -132,7 +132,8 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
                 carry = bitcast(load(dense, row + group * span, span), np.uint64)
                 ones, carry = ones ^ carry, ones & carry
                 twos, carry = twos ^ carry, twos & carry
-                fours, eights = fours ^ carry, eights | (fours & carry)
+                if not few:
+                    fours, eights = fours ^ carry, eights | (fours & carry)
             low_even, low_odd = _interleave(ones, twos, 1, _EVERY_BIT)
             high_even, high_odd = _interleave(fours, eights, 1, _EVERY_BIT)
             bits_0_4, bits_2_6 = _interleave(low_even, high_even, 2, _EVERY_PAIR)
@@ -160,13 +161,17 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
         def add_dense(
             counts: Any, base: Any, first: int, last: int, dense: Any, rows: Any, weights: Any
         ) -> None:
-            if len(rows):
-                add_planes(counts, base, first, last, dense, rows[:_PLANE_CAPACITY], True)
+            if len(rows) > 3:
+                add_planes(counts, base, first, last, dense, rows[:_PLANE_CAPACITY], True, False)
+            elif len(rows):  # two planes stay zero, and the compiler drops their work
+                add_planes(counts, base, first, last, dense, rows, True, True)
             else:
                 for cell in range(first // span * span, last, span):
                     store(counts, cell, initial(base, cell))
             for start in range(_PLANE_CAPACITY, len(rows), _PLANE_CAPACITY):
-                add_planes(counts, base, first, last, dense, rows[start : start + _PLANE_CAPACITY], False)
+                add_planes(
+                    counts, base, first, last, dense, rows[start : start + _PLANE_CAPACITY], False, False
+                )
 
     @helper
     def count(

@@ -21,13 +21,9 @@ def gather(array: Any, start: Any, places: Any) -> Any:
 
     def generate(context: Any, builder: Any, data: Any, offset: Any, indices: Any) -> Any:
         first, value = address(context, builder, array, data, offset), result.llvm(ir.Undefined)
-        # Through memory: scalar loads of the indices are far cheaper than extracting them from the vector.
-        with builder.goto_entry_block():
-            spilled = builder.alloca(places.llvm)
-        builder.store(indices, spilled)
-        scalars = builder.bitcast(spilled, I32.as_pointer())
+        # One load a lane: the gather instruction is no faster on AMD processors, and absent on others.
         for lane in map(I32, range(places.lanes)):
-            index = builder.load_atomic(builder.gep(scalars, [lane]), "monotonic", 4)
+            index = builder.extract_element(indices, lane)
             entry = builder.load(builder.gep(first, [builder.zext(index, ir.IntType(64))]))
             value = builder.insert_element(value, entry, lane)
         return value

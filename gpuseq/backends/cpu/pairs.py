@@ -1,4 +1,4 @@
-"""The kernel for pairs that share no panel: matched pairs, and the few sequences too long to level.
+"""The kernel for one pair at a time: matched pairs, and the few sequences too long to level in a panel.
 
 The lanes run down one sequence. A column of G is the running maximum of `max(G[i, j-1], G[i-1, j-1] + w)`,
 and a running maximum takes a few shifts for each vector.
@@ -12,15 +12,43 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.backends.cpu.counts import MAX_DENSE_ROWS, Sets, counting, index_strip
-from gpuseq.backends.cpu.scratch import scratch
-from gpuseq.backends.cpu.sources import Side, Variant, gain_functions
+from gpuseq.backends.cpu.prepared import cached_side, cuts_of, sets_of, streamed_side
+from gpuseq.backends.cpu.scratch import scratch, slots_for
+from gpuseq.backends.cpu.sources import Side, Variant, computed, gain_functions, row_side
 from gpuseq.backends.cpu.vectors import is_raised, load, maximum, shift_in, splat, spread_last, store
+from gpuseq.backends.crew import Crew
 from gpuseq.blocks import Block
+from gpuseq.gains import GainRule
 
 LANES = 16
 _STRIP = 2048
 _GROUP_BYTES = 16
 _DENSE_BYTES = 1 << 20
+_PIECE_CELLS = 1 << 22
+
+
+def gains(
+    a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
+) -> NDArray[np.int64]:
+    found = np.zeros(len(rows_a), np.int64)
+    n, m = a.lengths[rows_a], b.lengths[rows_b]
+    if not (n * m).any():
+        return found
+    # The lanes past a sequence's end hold other sets, which add to G there too.
+    highest = rule.largest * (int(np.minimum(n, m).max()) + LANES)
+    _, variant, table, _ = computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
+    side = cached_side(a, ("pairs", variant), rule, lambda: _padded(row_side(a, rule, variant)))
+    streamed, kernel = streamed_side(b, rule, variant), _kernel(variant)
+
+    def run(piece: slice) -> None:
+        kernel(
+            sets_of(a), side, sets_of(b), streamed, rows_a[piece], rows_b[piece],
+            table, slots_for(a), _workspace(variant, a, b), crew.stop, found[piece],
+        )  # fmt: skip
+
+    cuts = cuts_of((n + 4 * LANES) * m, _PIECE_CELLS).tolist()
+    crew.share(run, list(map(slice, cuts, cuts[1:])))
+    return found
 
 
 class Workspace(NamedTuple):
@@ -40,7 +68,7 @@ class Workspace(NamedTuple):
     notes: NDArray[np.int64]
 
 
-def workspace(variant: Variant, a: Block, b: Block) -> Workspace:
+def _workspace(variant: Variant, a: Block, b: Block) -> Workspace:
     return Workspace(
         scratch("counts", _STRIP, variant.counter),
         scratch("rises", _STRIP, variant.state),
@@ -53,13 +81,13 @@ def workspace(variant: Variant, a: Block, b: Block) -> Workspace:
     )
 
 
-def padded(side: Side) -> Side:
+def _padded(side: Side) -> Side:
     """The last vector of a sequence may reach past the end of its block."""
     return Side(*(np.concatenate([array, array[-1:].repeat(LANES)]) for array in side))
 
 
 @cache
-def pairs_kernel(variant: Variant) -> Any:
+def _kernel(variant: Variant) -> Any:
     state, (column_of, gain) = variant.state.type, gain_functions(variant)
     count = counting(variant.counter, variant.weighted, _GROUP_BYTES, False)
 

@@ -12,14 +12,13 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.compiling import compiled
 from gpuseq.backends.cpu.counts import Sets, index_strip
+from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
 from gpuseq.backends.cpu.vectors import AVX512, aligned
 from gpuseq.blocks import Block
 
-import os
-
-STRIP_ROWS = int(os.environ.get("ROWS", 128))
-GROUP_BYTES = int(os.environ.get("GB", 128 if AVX512 else 64))
+STRIP_ROWS = 128
+GROUP_BYTES = 128 if AVX512 else 64
 _MAX_DENSE_BYTES = 24 << 20
 _OUTLIER_COST = 1.5
 """What a set costs when it is kept out of the lanes, against 1 for a cell in them."""
@@ -28,7 +27,7 @@ _OUTLIER_COST = 1.5
 class Panel(NamedTuple):
     """Attributes:
     cell_sets: The set in each cell, row by row, or -1; a whole number of strips.
-    continues: For each row, a bit for each lane whose sequence goes on into the next row.
+    continues: For each cell, -1 if its sequence goes on into the next row, and otherwise 0.
     height: The rows in use.
     members: The sequences, in the order in which they end.
     last_cells: Where each of them ends, counted from the start of its strip.
@@ -38,7 +37,7 @@ class Panel(NamedTuple):
     """
 
     cell_sets: NDArray[np.int32]
-    continues: NDArray[np.uint8]
+    continues: NDArray[np.int8]
     height: int
     members: NDArray[np.int64]
     last_cells: NDArray[np.uint16]
@@ -49,10 +48,6 @@ class Panel(NamedTuple):
     places: NDArray[np.uint16]
     dense: NDArray[np.uint8]
     first_rows: NDArray[np.int64]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(getattr(field, "nbytes", 0) for field in self)
 
 
 class Split(NamedTuple):
@@ -72,28 +67,13 @@ def split(block: Block, lanes: int) -> Split:
     return block.memo["split", lanes]
 
 
-_UNWEIGHTED = np.empty(0, np.int64)
-
-
-def sets_of(block: Block) -> Sets:
-    if "sets" not in block.memo:
-        weights = _UNWEIGHTED if block.weights is None else block.weights
-        views = [
-            array.view()
-            for array in (block.sequence_offsets, block.set_offsets, block.codes.view(np.uint32), weights)
-        ]
-        for view in views:  # Numba would compile again for each mix of writable and read-only arrays
-            view.flags.writeable = False
-        block.memo["sets"] = Sets(*views)
-    return block.memo["sets"]
-
-
 def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
     """Lay out the sequences `members`, which are not empty and come longest first."""
     cell_sets, first_rows, last_cells = _lay_out(sets_of(block), members, lanes)
     strip_cells = STRIP_ROWS * lanes
-    continues = np.ones(len(cell_sets), bool)
-    continues[last_cells] = False
+    continues = aligned(len(cell_sets), np.int8)
+    continues[:] = -1
+    continues[last_cells] = 0
     by_end = np.argsort(last_cells)
     last_cells = last_cells[by_end]
 
@@ -108,7 +88,7 @@ def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
     kept[:] = dense[:dense_count]
     return Panel(
         cell_sets,
-        np.packbits(continues, bitorder="little"),
+        continues,
         int(last_cells[-1]) // lanes + 1,
         members[by_end],
         (last_cells % strip_cells).astype(np.uint16),

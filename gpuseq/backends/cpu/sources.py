@@ -31,10 +31,10 @@ class Variant(NamedTuple):
     source: str
     counter: np.dtype
     state: np.dtype
-    weighted: bool
+    weighted: bool = False
+    row_credits: bool = False
     formula: str = ""
     flipped: bool = False
-    row_credits: bool = False
 
     @property
     def lanes(self) -> int:
@@ -47,52 +47,48 @@ class Side(NamedTuple):
     keys: NDArray
     credits: NDArray
 
-    @property
-    def nbytes(self) -> int:
-        return self.keys.nbytes + self.credits.nbytes
-
 
 class Source(NamedTuple):
+    """`factor` times the kernel's gains are the rule's."""
+
+    rule: GainRule
     variant: Variant
     table: NDArray
     factor: int = 1
-    """The kernel's gains are the true ones divided by this."""
 
 
 def choose(rows: Block, columns: Block, rule: GainRule) -> Source:
     """The fastest source for sweeping `columns` past a panel of `rows`."""
     few = rows.largest_size < SHUFFLE_ENTRIES and len(columns.distinct_sizes) <= _MAX_SHUFFLE_TABLES
-    if CAN_SHUFFLE and few and len(rows.codes) and rule.largest < 2**31:
+    if CAN_SHUFFLE and few and rows.weights is None and len(rows.codes) and rule.largest < 2**31:
         p, q = tuple(rows.distinct_sizes.tolist()), tuple(columns.distinct_sizes.tolist())
         if sum(max(size, 1) + 1 for size in p) <= SHUFFLE_ENTRIES:
             short = min(rows.lengths.max(), columns.lengths.max()) <= 1 << 16
-            return (_remembered_shuffle if isinstance(rule.cost, str) else _shuffle)(
-                rule, p, q, bool(short), rows.weights is not None
-            )
+            return (_remembered_shuffle if isinstance(rule.cost, str) else _shuffle)(rule, p, q, bool(short))
     return computed(rows, columns, rule, np.dtype(np.int32 if rule.largest < 2**31 else np.int64))
 
 
 def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> Source:
-    """The source that suits any sizes."""
-    most_common = min(rows.largest_size, columns.largest_size) if len(rows.codes) else 0
-    counter = next(
-        np.dtype(t) for t in (np.uint8, np.uint16, np.int32, np.int64) if most_common <= np.iinfo(t).max
-    )
-    row_credits, weighted = rule.credit_a.sizes is not None, rows.weights is not None
+    """The source that suits any sizes. Rare needs share a kernel, so that there are few to compile."""
     if isinstance(rule.cost, CostTable):
         state = np.promote_types(state, rule.cost.values.dtype)
-        return Source(Variant("table", counter, state, weighted, row_credits=row_credits), rule.cost.values)
+    most_common, weighted = min(rows.largest_size, columns.largest_size), rows.weights is not None
+    counters = (np.int32, np.int64) if weighted or state == np.int64 else (np.uint8, np.uint16, np.int32)
+    counter = next(np.dtype(kind) for kind in counters if most_common <= np.iinfo(kind).max)
+    row_credits = rule.credit_a.sizes is not None or state == np.int64
+    if isinstance(rule.cost, CostTable):
+        return Source(rule, Variant("table", counter, state, weighted, row_credits), rule.cost.values)
     return Source(
-        Variant("formula", counter, state, weighted, str(rule.cost), rule.flipped, row_credits), _NO_TABLE
+        rule,
+        Variant("formula", counter, state, weighted, row_credits, str(rule.cost), rule.flipped),
+        _NO_TABLE,
     )
 
 
 _NO_TABLE = np.empty((0, 0), np.int32)
 
 
-def _shuffle(
-    rule: GainRule, sizes_p: tuple[int, ...], sizes_q: tuple[int, ...], short: bool, weighted: bool
-) -> Source:
+def _shuffle(rule: GainRule, sizes_p: tuple[int, ...], sizes_q: tuple[int, ...], short: bool) -> Source:
     starts = _shuffle_starts(np.array(sizes_p))
     c, p, q = ragged.positions(starts), np.array(sizes_p)[ragged.owners(starts)], np.array(sizes_q)[:, None]
     gains = np.zeros((len(q), SHUFFLE_ENTRIES), np.int64)
@@ -100,7 +96,8 @@ def _shuffle(
     factor = max(1, int(np.gcd.reduce(gains, axis=None)))
     state = np.dtype(np.uint16 if short and gains.max() // factor < 1 << 16 else np.int32)
     return Source(
-        Variant("shuffle", np.dtype(np.uint8), state, weighted),
+        rule,
+        Variant("shuffle", np.dtype(np.uint8), state),
         shuffle_layout((gains // factor).astype(state)),
         factor,
     )
@@ -176,7 +173,7 @@ def gain_functions(variant: Variant) -> tuple[Any, Any]:
 
         return column_of, gathered
 
-    similarity = _similarity(variant.formula)
+    similarity = similarity_function(variant.formula)
 
     @helper
     def evaluated(counts: Any, side: Side, cell: int, table: Any, column: Any) -> Any:
@@ -195,7 +192,9 @@ _ROUNDER = np.float32(1.5 * 2**23)
 """Adding this rounds a small float, halves to even, and leaves the integer in the low bits."""
 
 
-def _similarity(formula: str) -> Any:
+def similarity_function(formula: str) -> Any:
+    """`similarity(c, p, q)` in units, from float32 vectors to an int32 one."""
+
     @operation
     def similarity(c: Any, p: Any, q: Any) -> Any:
         result = Vector(types.int32, c.lanes)

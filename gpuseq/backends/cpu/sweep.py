@@ -1,4 +1,4 @@
-"""The main kernel: stream sequences past a panel, four sets at a time.
+"""The main kernel: stream sequences past a panel, a few sets at a time.
 
 It keeps the differences between neighbouring cells of G, never G itself. With `u` the rise of the cell
 to the left over the diagonal one, and `v` that of the cell above:
@@ -17,22 +17,68 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.backends.cpu.counts import MAX_DENSE_ROWS, Sets, counting
-from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_ROWS, Panel
-from gpuseq.backends.cpu.scratch import scratch
-from gpuseq.backends.cpu.sources import Side, Variant, gain_functions
+from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_ROWS, Panel, build
+from gpuseq.backends.cpu.prepared import cached, cached_side, cuts_of, sets_of, streamed_side
+from gpuseq.backends.cpu.scratch import scratch, slots_for
+from gpuseq.backends.cpu.sources import Side, Source, Variant, gain_functions, row_side
 from gpuseq.backends.cpu.vectors import (
+    AVX512,
+    aligned,
     convert,
     is_raised,
     load,
-    load_mask,
     maximum,
     select,
     splat,
     store,
     take_ticket,
 )
+from gpuseq.backends.crew import Crew
+from gpuseq.blocks import Block
 
-COLUMNS = 4
+COLUMNS = 4 if AVX512 else 2
+"""Sets in flight at once: as many as the registers hold."""
+_RUN_SETS = 1024
+"""How many sets stream past a strip before the next: enough to repay loading its index into the cache."""
+_SETS_PER_SEQUENCE = 8
+
+
+def sweep(
+    rows: Block, members: NDArray, columns: Block, sequences: NDArray,
+    source: Source, triangle: bool, gains: NDArray, crew: Crew,
+) -> None:  # fmt: skip
+    """Set `gains[sequence, member]`, with the `members` of `rows` in the lanes, as side a of the rule.
+
+    With `triangle`, a sequence that is itself a member skips the rows above its own. The members that
+    start up there get too little gain, and their true value is at `gains[member, sequence]`.
+    """
+    if not len(members):
+        return
+    rule, variant, table, factor = source
+    layout = (int(members[0]), len(members), variant.lanes)
+    panel = cached(rows, layout, lambda: build(rows, members, variant.lanes))
+    side = cached_side(rows, (*layout, variant), rule, lambda: _by_cell(row_side(rows, rule, variant), panel))
+    streamed, lengths = streamed_side(columns, rule, variant), columns.lengths[sequences]
+    cuts, tickets = cuts_of(lengths + _SETS_PER_SEQUENCE, _RUN_SETS), np.zeros(1, np.int64)
+    longest_run = min(len(sequences), _RUN_SETS // _SETS_PER_SEQUENCE + 1), _RUN_SETS + int(lengths.max())
+    # Flat, so that a transposed `gains` needs no kernel of its own.
+    kernel, flat, steps = _kernel(variant), gains.ravel("K"), (gains.strides[0] // 8, gains.strides[1] // 8)
+
+    def run(_: int) -> None:
+        kernel(
+            panel, side, sets_of(columns), streamed, sequences, cuts, tickets, triangle, table, factor,
+            slots_for(rows), _workspace(variant, *longest_run, len(members)), crew.stop, flat, steps,
+        )  # fmt: skip
+
+    crew.share(run, range(min(crew.size, len(cuts) - 1)))
+
+
+def _by_cell(side: Side, panel: Panel) -> Side:
+    def spread(by_set: NDArray) -> NDArray:
+        by_cell = aligned(len(panel.cell_sets) if len(by_set) else 0, by_set.dtype)
+        return by_set.take(panel.cell_sets[: len(by_cell)], out=by_cell, mode="clip")
+
+    return Side(*map(spread, side))
 
 
 class Workspace(NamedTuple):
@@ -53,12 +99,12 @@ class Workspace(NamedTuple):
     notes: NDArray[np.int64]
 
 
-def workspace(variant: Variant, sequences: int, sets: int, members: int) -> Workspace:
+def _workspace(variant: Variant, sequences: int, sets: int, members: int) -> Workspace:
     lanes, total = variant.lanes, _total_type(variant)
     return Workspace(
         scratch("counts", COLUMNS * _count_stride(variant), variant.counter),
         scratch("rises", STRIP_ROWS * lanes, variant.state),
-        scratch("borders", (sets + COLUMNS) * lanes, variant.state),
+        scratch("borders", (sets + 4) * lanes, variant.state),
         scratch("sums", STRIP_ROWS * lanes, total),
         scratch("carries", sequences * lanes, total),
         scratch("found", sequences * members, total),
@@ -88,7 +134,7 @@ def _clear(array: Any) -> None:
 
 
 @cache
-def sweep_kernel(variant: Variant) -> Any:
+def _kernel(variant: Variant) -> Any:
     lanes, state, total = variant.lanes, variant.state.type, _total_type(variant)
     cells, stride = STRIP_ROWS * lanes, _count_stride(variant)
     count = counting(variant.counter, variant.weighted, GROUP_BYTES, variant.source == "shuffle")
@@ -109,15 +155,15 @@ def sweep_kernel(variant: Variant) -> Any:
         for row in range(top, bottom):
             cell = row * lanes
             at = origin + cell
-            u, on = load(work.rises, cell, lanes), load_mask(continues, at, lanes)
+            u, on = load(work.rises, cell, lanes), load(continues, at, lanes) < 0
             u, v0 = _cell(gain(load(counts, cell, lanes), side, at, table, column0), u, v0, on)
             if width > 1:
                 u, v1 = _cell(gain(load(counts, stride + cell, lanes), side, at, table, column1), u, v1, on)
-            if width > 2:
+            if COLUMNS > 2 and width > 2:
                 u, v2 = _cell(
                     gain(load(counts, 2 * stride + cell, lanes), side, at, table, column2), u, v2, on
                 )
-            if width > 3:
+            if COLUMNS > 3 and width > 3:
                 u, v3 = _cell(
                     gain(load(counts, 3 * stride + cell, lanes), side, at, table, column3), u, v3, on
                 )
@@ -136,7 +182,7 @@ def sweep_kernel(variant: Variant) -> Any:
             running += convert(load(work.rises, row * lanes, lanes), total)
             store(work.rises, row * lanes, splat(0, state, lanes))
             store(work.sums, row * lanes, running)
-            running = select(load_mask(panel.continues, strip * cells + row * lanes, lanes), running, 0)
+            running = select(load(panel.continues, strip * cells + row * lanes, lanes) < 0, running, 0)
         store(work.carries, k * lanes, running)
         found = work.found[k * len(panel.members) :]
         for member in range(panel.strip_members[strip], panel.strip_members[strip + 1]):
@@ -170,16 +216,11 @@ def sweep_kernel(variant: Variant) -> Any:
             border += end - first
 
     @compiled(variant=variant, _nrt=False)
-    def sweep(
+    def sweep_runs(
         panel: Panel, side: Side, sets: Sets, streamed: Side, sequences: Any, cuts: Any, tickets: Any,
-        triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any, gains: Any,
+        triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any, gains: Any, steps: Any,
     ) -> None:  # fmt: skip
-        """Set `gains[sequence, member]` for the streamed `sequences` and the panel's members.
-
-        The sequences go in the runs between `cuts`, which threads share by taking `tickets`. With
-        `triangle`, a sequence that is itself a member skips the rows above its own. The members that
-        start up there get too little gain, and their true value is at `gains[member, sequence]`.
-        """
+        """The sequences go in the runs between `cuts`, which threads share by taking `tickets`."""
         _clear(work.rises)
         while True:
             ticket = take_ticket(tickets)
@@ -199,8 +240,8 @@ def sweep_kernel(variant: Variant) -> Any:
                 for code in panel.items[first:end]:
                     slots[code] = 0
             for k, sequence in enumerate(run):
-                found, target = work.found[k * len(panel.members) :], gains[sequence]
+                found, target = work.found[k * len(panel.members) :], gains[sequence * steps[0] :]
                 for member in range(len(panel.members)):
-                    target[np.uint64(panel.members[member])] = found[member] * factor
+                    target[np.uint64(panel.members[member] * steps[1])] = found[member] * factor
 
-    return sweep
+    return sweep_runs

@@ -206,6 +206,11 @@ def spread_last(vector: Any) -> Any:
 
 
 @operation
+def count_bits(vector: Any) -> Any:
+    return vector, lambda context, builder, value: elementwise(builder, "ctpop", value)
+
+
+@operation
 def set_bits(mask: Any) -> Any:
     """A mask as an integer, lane 0 in the lowest bit."""
 

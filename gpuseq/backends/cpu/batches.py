@@ -1,0 +1,213 @@
+"""The kernel for many short pairs: a pair in each lane, with bitmasks over the pair's own items.
+
+An intersection is then one AND and one population count. That needs unweighted sets, and at most 64
+distinct items on side a.
+"""
+
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.backends.cpu.compiling import compiled, inlined
+from gpuseq.backends.cpu.counts import Sets
+from gpuseq.backends.cpu.prepared import cached, sets_of
+from gpuseq.backends.cpu.scratch import scratch, slots_for
+from gpuseq.backends.cpu.sources import similarity_function
+from gpuseq.backends.cpu.vectors import convert, count_bits, load, maximum, select, splat, store
+from gpuseq.blocks import Block
+from gpuseq.costs import UNIT
+from gpuseq.gains import GainRule
+
+LANES = 16
+MAX_LENGTH = 128
+MAX_ITEMS = 1024
+"""In either sequence, repeats included."""
+BITS = 64
+_FEWEST_PAIRS = 64
+"""Fewer do not repay loading another kernel."""
+
+
+def suits(a: Block, rule: GainRule) -> bool:
+    plain = a.weights is None and isinstance(rule.cost, str) and rule.constant_credit is not None
+    return plain and rule.largest * MAX_LENGTH < 2**31
+
+
+def gains(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule) -> NDArray[np.int64]:
+    """The gains of the pairs that this kernel can take, and -1 for the others."""
+    found = np.full(len(rows_a), -1)
+    if len(found) < _FEWEST_PAIRS or not suits(a, rule):
+        return found
+    (classes_a, sizes_a), (classes_b, sizes_b) = (
+        cached(side, "batches", partial(_Shapes.of, side)) for side in (a, b)
+    )
+    # Pairs of like lengths share a batch. The sort is stable, so runs of one `rows_a` mostly stay together.
+    kinds = np.minimum(classes_a[rows_a] * _CLASSES + classes_b[rows_b], _CLASSES**2).astype(np.uint16)
+    order = np.argsort(kinds, kind="stable")[: np.count_nonzero(kinds < _CLASSES**2)]
+    _kernel(rule.cost, rule.flipped)(
+        sets_of(a), sizes_a, sets_of(b), sizes_b, rows_a, rows_b, order,
+        rule.largest - UNIT, slots_for(a), _workspace(), found,
+    )  # fmt: skip
+    return found
+
+
+_CLASSES = MAX_LENGTH // 4 + 1
+
+
+class _Shapes(NamedTuple):
+    """A class of length for each sequence, beyond any other if it is too large; and the sets' sizes."""
+
+    classes: NDArray[np.int32]
+    sizes: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, block: Block) -> "_Shapes":
+        fits = (block.lengths <= MAX_LENGTH) & (
+            np.diff(block.set_offsets[block.sequence_offsets]) <= MAX_ITEMS
+        )
+        classes = np.where(fits, (block.lengths + 3) // 4, _CLASSES**2)
+        return cls(classes.astype(np.int32), np.maximum(block.sizes, 1).astype(np.float32))
+
+
+class Lanes(NamedTuple):
+    """One side of a batch, by (set, lane)."""
+
+    masks: NDArray[np.int64]
+    sizes: NDArray[np.float32]
+    lengths: NDArray[np.int32]
+
+
+class Workspace(NamedTuple):
+    """Attributes:
+    row: The latest row of G, by (column, lane); after it, the results.
+    pairs: Which pair each lane holds.
+    tenants: Which sequence of side a each lane holds; a run of pairs often needs the same again.
+    running: The exclusive-or of a sequence's items so far.
+    """
+
+    a: Lanes
+    b: Lanes
+    row: NDArray[np.int32]
+    pairs: NDArray[np.int64]
+    tenants: NDArray[np.int64]
+    running: NDArray[np.int64]
+
+
+def _workspace() -> Workspace:
+    def lanes(side: str) -> Lanes:
+        return Lanes(
+            scratch(f"masks {side}", MAX_LENGTH * LANES, np.int64),
+            scratch(f"sizes {side}", MAX_LENGTH * LANES, np.float32),
+            scratch(f"lengths {side}", LANES, np.int32),
+        )
+
+    return Workspace(
+        lanes("a"),
+        lanes("b"),
+        scratch("rises", MAX_LENGTH * LANES, np.int32),
+        scratch("pairs", LANES, np.int64),
+        scratch("tenants", LANES, np.int64),
+        scratch("running", MAX_ITEMS + 1, np.int64),
+    )
+
+
+@inlined
+def _bounds(sets: Sets, sequence: int) -> tuple[Any, Any]:
+    first, end = sets.sequence_offsets[np.uint64(sequence)], sets.sequence_offsets[np.uint64(sequence + 1)]
+    return np.uint64(first), np.uint64(end)
+
+
+@inlined
+def _forget(sets: Sets, sequence: int, bits: Any) -> None:
+    first, end = _bounds(sets, sequence)
+    for member in range(np.uint64(sets.set_offsets[first]), np.uint64(sets.set_offsets[end])):
+        bits[sets.codes[member]] = 0
+
+
+@inlined
+def _number(sets: Sets, sequence: int, bits: Any) -> int:
+    """Give each of a sequence's items a bit, and return how many there are."""
+    (first, end), used = _bounds(sets, sequence), 0
+    for member in range(np.uint64(sets.set_offsets[first]), np.uint64(sets.set_offsets[end])):
+        is_new = bits[sets.codes[member]] == 0
+        bits[sets.codes[member]] |= is_new << (used % BITS)
+        used += is_new
+    return used
+
+
+@inlined
+def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, side: Lanes, lane: int) -> None:
+    """Sets differ in size, so a loop for each would be mispredicted. Take differences of a running XOR."""
+    first, end = _bounds(sets, sequence)
+    origin, total, ends = sets.set_offsets[first], 0, running[1:]
+    running[0] = 0
+    for member in range(origin, sets.set_offsets[end]):
+        total ^= bits[sets.codes[np.uint64(member)]]
+        ends[np.uint64(member - origin)] = total
+    side.lengths[lane], before, place = end - first, 0, lane
+    for s in range(first, end):
+        total = running[np.uint64(sets.set_offsets[s + np.uint64(1)] - origin)]
+        side.masks[np.uint64(place)], side.sizes[np.uint64(place)] = total ^ before, sizes[s]
+        before, place = total, place + LANES
+
+
+@cache
+def _kernel(formula: str, flipped: bool) -> Any:
+    similarity, variant = similarity_function(formula), (formula, flipped)
+
+    @inlined(variant=variant)
+    def solve(work: Workspace, filled: int, credit: int, gains: Any) -> None:
+        rows = columns = 0
+        for lane in range(filled):
+            rows, columns = max(rows, work.a.lengths[lane]), max(columns, work.b.lengths[lane])
+        n, m, zero = load(work.a.lengths, 0, LANES), load(work.b.lengths, 0, LANES), splat(0, np.int32, LANES)
+        for j in range(columns):
+            store(work.row, j * LANES, zero)
+        left = zero
+        for i in range(rows):
+            masks, p = load(work.a.masks, i * LANES, LANES), load(work.a.sizes, i * LANES, LANES)
+            diagonal, left, width = zero, zero, select(n > i, m, 0)
+            for j in range(columns):
+                common = convert(count_bits(masks & load(work.b.masks, j * LANES, LANES)), np.int32)
+                c, q = convert(common, np.float32), load(work.b.sizes, j * LANES, LANES)
+                w = (similarity(c, q, p) if flipped else similarity(c, p, q)) + credit
+                above = load(work.row, j * LANES, LANES)
+                left, diagonal = maximum(left, select(width > j, maximum(diagonal + w, above), above)), above
+                store(work.row, j * LANES, left)
+        store(work.row, 0, left)
+        for lane in range(filled):
+            gains[work.pairs[lane]] = work.row[lane]
+
+    @compiled(variant=variant, _nrt=False)
+    def batches(
+        a: Sets, sizes_a: Any, b: Sets, sizes_b: Any, rows_a: Any, rows_b: Any, pairs: Any,
+        credit: int, bits: Any, work: Workspace, gains: Any,
+    ) -> None:  # fmt: skip
+        """Set `gains[k]`, for each k of `pairs`, from a[rows_a[k]] and b[rows_b[k]]; -1 if a has too many items."""
+        current, fits, lane = -1, False, 0
+        for unused in range(LANES):
+            work.tenants[unused] = -1
+        for k in pairs:
+            if rows_a[k] != current:
+                if current >= 0:
+                    _forget(a, current, bits)
+                current = rows_a[k]
+                fits = _number(a, current, bits) <= BITS
+            if not fits:
+                gains[k] = -1
+                continue
+            if work.tenants[lane] != current:
+                work.tenants[lane] = current
+                _to_lane(a, sizes_a, current, bits, work.running, work.a, lane)
+            _to_lane(b, sizes_b, rows_b[k], bits, work.running, work.b, lane)
+            work.pairs[lane] = k
+            lane += 1
+            if lane == LANES:
+                solve(work, lane, credit, gains)
+                lane = 0
+        solve(work, lane, credit, gains)
+        if current >= 0:
+            _forget(a, current, bits)
+
+    return batches
