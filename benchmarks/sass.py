@@ -20,6 +20,7 @@ _TOOLS = Path(sysconfig.get_path("platlib")) / "nvidia" / "cu13" / "bin"
 class Compiled(NamedTuple):
     cubin: bytes
     registers: int
+    shared_bytes: int
     local_bytes: int
     """Spills, and arrays that did not fit in registers."""
 
@@ -33,7 +34,8 @@ def compile_for(kernel: Kernel, architecture: str) -> Compiled:
     cubin = Program(kernel.source, "c++", options).compile("cubin", logs=log).code
     report = log.getvalue().partition(f"Function properties for {kernel.name}\n")[2]
     registers, local = (int(re.search(rf"(\d+) {what}", report)[1]) for what in ("registers", "bytes stack"))
-    return Compiled(bytes(cubin), registers, local)
+    shared = re.search(r"registers.* (\d+) bytes smem", report)
+    return Compiled(bytes(cubin), registers, int(shared[1]) if shared else 0, local)
 
 
 def instructions(compiled: Compiled) -> dict[int, str]:

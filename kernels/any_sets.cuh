@@ -8,6 +8,14 @@
 struct __align__(2 * sizeof(Score)) Terms { Score credit, key; };
 struct __align__(16) Set { Terms terms; Score begin, end; };
 
+// IEEE division, for a divisor from 1 to 2^64 and a numerator of 0 or in that range. These are the steps that
+// `/` compiles to, less its branch for extreme exponents, which would keep cells from overlapping.
+__device__ inline float divide(float a, float b) {
+    const float rough = __fdividef(1.f, b), inverse = fmaf(rough, fmaf(-b, rough, 1.f), rough);
+    const float quotient = a * inverse;
+    return fmaf(inverse, fmaf(-b, quotient, a), quotient);
+}
+
 struct Source {
     // So low that padding gains nothing, and so high that no cost makes it wrap.
     static constexpr Score PADDING_CREDIT = -(Score(1) << (8 * sizeof(Score) - 2));
@@ -20,18 +28,21 @@ struct Source {
     int table_width;
     const Terms* row_terms;
 
-    __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets, const int* codes,
-                      const Score* weights, const Score* table, int table_width, int)
-        : column_sets(column_sets), codes(codes), slots(opaque(tile.slots)), masks(opaque(tile.masks + lane_index())),
-          weights(weights), table(table), table_width(table_width) {
+    __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets,
+                      const int* codes, const Score* weights, const Score* table, int table_width, int)
+        : column_sets(column_sets), codes(codes), slots(opaque(tile.slots)),
+          masks(opaque(tile.masks + lane_index())), weights(weights), table(table), table_width(table_width) {
+        const Terms padding{PADDING_CREDIT, row_sets[0].terms.key};
         __shared__ Terms terms[MAX_HEIGHT][WARP];
         for (int row = threadIdx.x / WARP; row < lane.height; row += blockDim.x / WARP)
-            terms[row][lane_index()] = row < lane.rows ? row_sets[lane.first_set + row].terms : Terms{PADDING_CREDIT, 0};
+            terms[row][lane_index()] = row < lane.rows ? row_sets[lane.first_set + row].terms : padding;
         row_terms = &terms[0][lane_index()];
         __syncthreads();
     }
 
-    __device__ unsigned holders(int code) const { return __ldg(masks + (long long)__ldg(slots + code) * WARP); }
+    __device__ unsigned holders(int code) const {
+        return __ldg(masks + (long long)__ldg(slots + code) * WARP);
+    }
 
     template <int HEIGHT>
     __device__ void count(const Set& set, Score (&common)[HEIGHT]) const {
@@ -49,7 +60,8 @@ struct Source {
                 for (int quad = 0; quad < HEIGHT / 4; ++quad) bytes[quad] += counts.bytes(quad);
             }
 #pragma unroll
-            for (int row = 0; row < HEIGHT; ++row) common[row] = scaled_byte(bytes[row / 4], row, 1, common[row]);
+            for (int row = 0; row < HEIGHT; ++row)
+                common[row] = scaled_byte(bytes[row / 4], row, 1, common[row]);
         }
     }
 
@@ -68,8 +80,6 @@ struct Source {
 
     __device__ Score cost(Score common, Score row_key, Score column_key) const {
 #ifdef COST
-        // Division takes a slow path for a numerator of 0, which is the usual one.
-        if (!common) return DISJOINT_COST;
         const float c = common, row = __int_as_float(row_key), column = __int_as_float(column_key);
         return COST;
 #else

@@ -16,7 +16,8 @@ extern "C" __global__ void distances(const long long* gains, const Sequence* row
     if (column >= column_count) return;
     const long long m = columns[column].length, credit_b = columns[column].credit;
     for (long long row = blockIdx.y; row < row_count; row += gridDim.y) {
-        const long long n = rows[row].length, credit_a = rows[row].credit, gain = gains[row * column_count + column];
+        const long long n = rows[row].length, credit_a = rows[row].credit;
+        const long long gain = gains[row * column_count + column];
         out[row * column_count + column] = DISTANCE;
     }
 }

@@ -30,33 +30,35 @@ struct Route {
     }
 };
 
-// A sequence that goes on in another strip leaves its last row of G in `out`, and finds it in `in` next launch.
+// A sequence that goes on in another strip leaves its last row of G in `out`, which next launch is `in`.
+struct Borders { const Score* in; Score* out; };
+
 template <int HEIGHT, typename Store>
-__device__ void sweep(const Lane& lane, const Source& source, Route route, const Score* in, Score* out, Store store) {
+__device__ void sweep(const Lane& lane, const Source& source, Route route, Borders borders, Store store) {
     Score G[HEIGHT] = {}, corner = 0;
-    int column = 0, last = 0;
+    int column = 0, end = 0;
     auto start_visit = [&] {
         if (route.next >= route.end) return;
         column = route.visits[route.next].first_set;
-        last = column + route.visits[route.next].length - 1;
+        end = column + route.visits[route.next].length;
     };
     start_visit();
 
     wavefront<Score>(lane.lag, route.columns(), [&](int, Score above) {
         if (lane.lag == 0) above = 0;
-        if (lane.enters) above = __ldg(in + column);
+        if (lane.enters) above = __ldg(borders.in + column);
         Score w[HEIGHT];
         source.gains_of(column, w);
         // Two passes in opposite directions update the column in place.
 #pragma unroll
-        for (int row = HEIGHT - 1; row >= 0; --row) G[row] = max(G[row], (row ? G[row - 1] : corner) + w[row]);
+        for (int i = HEIGHT - 1; i >= 0; --i) G[i] = max(G[i], (i ? G[i - 1] : corner) + w[i]);
 #pragma unroll
-        for (int row = 0; row < HEIGHT; ++row) G[row] = max(G[row], row ? G[row - 1] : above);
+        for (int i = 0; i < HEIGHT; ++i) G[i] = max(G[i], i ? G[i - 1] : above);
         corner = above;
 
         const Score bottom = G[HEIGHT - 1];
-        if (lane.leaves) out[column] = bottom;
-        if (column++ == last) {
+        if (lane.leaves) borders.out[column] = bottom;
+        if (++column == end) {
             // Padding gains nothing, so the lane's last row holds the result wherever the sequence ended.
             if (lane.result >= 0) store(route.visits[route.next].result, bottom);
             route.next += route.step;
@@ -89,19 +91,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) gains(
     const Score* __restrict__ weights, const Score* __restrict__ table, int table_width, int table_size,
     // the results, which are scores times `scale`
     long long* __restrict__ results, int lane_stride, int visit_stride, long long scale) {
-    const long long strip = blockIdx.x;
-    const Lane lane = lanes[strip * WARP + lane_index()];
-    const Tile tile{slots + (long long)lane.strip * vocabulary, masks + mask_starts[strip], int(mask_starts[strip + 1] - mask_starts[strip])};
+    lanes += blockIdx.x * WARP, mask_starts += blockIdx.x;
+    const Lane lane = lanes[lane_index()];
+    const long long strip = lane.strip;
+    const Tile tile{slots + strip * vocabulary, masks + mask_starts[0], int(mask_starts[1] - mask_starts[0])};
     const Source source(lane, tile, row_sets, column_sets, codes, weights, table, table_width, table_size);
+    const long long border = strip * column_count;
+    const Borders borders{opaque(borders_in + border), opaque(borders_out + border)};
 
     // Visits come sorted by length, so dealing them out in turn gives the warps equal work.
     const int warps = blockDim.x / WARP, warp = blockIdx.y * warps + threadIdx.x / WARP;
     Route route{visits, warp, int(gridDim.y) * warps, lane.rows ? visit_count : 0};
-    if (shape == TRIANGLE) route.next += lanes[strip * WARP].rank;
+    if (shape == TRIANGLE) route.next += lanes[0].rank;
     if (shape == PAIRED) route.next = lane.rank, route.step = visit_count;
 
-    const long long border = (long long)lane.strip * column_count;
-    sweep_at_height(lanes[strip * WARP].height, lane, source, route, opaque(borders_in + border), opaque(borders_out + border), [&](long long visit, Score score) {
+    sweep_at_height(lanes[0].height, lane, source, route, borders, [&](long long visit, Score score) {
         const long long own = lane.result;
         results[own * lane_stride + visit * visit_stride] = score * scale;
         if (shape == TRIANGLE) results[visit * lane_stride + own * visit_stride] = score * scale;

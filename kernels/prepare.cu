@@ -1,13 +1,14 @@
 // Builds the bitmask tiles of strips, and the padded sets that are streamed past them.
 #include "strip.cuh"
 
-// Block x takes strip x, with a thread for each row. Along y, blocks share out the items of large sets.
-template <typename Visit>
-__device__ void for_each_item(const Lane* lanes, const long long* set_offsets, const int* codes, Visit visit) {
+// Block x takes strip x, and its warps take turns at the rows. Along y, blocks share out a large set's items.
+template <typename Use>
+__device__ void for_each_item(const Lane* lanes, const long long* set_offsets, const int* codes, Use use) {
     const Lane lane = lanes[blockIdx.x * WARP + lane_index()];
     for (int row = threadIdx.x / WARP; row < lane.rows; row += blockDim.x / WARP) {
         const long long* offsets = set_offsets + lane.first_set + row;
-        for (long long item = offsets[0] + blockIdx.y; item < offsets[1]; item += gridDim.y) visit(row, codes[item]);
+        for (long long item = offsets[0] + blockIdx.y; item < offsets[1]; item += gridDim.y)
+            use(row, codes[item]);
     }
 }
 

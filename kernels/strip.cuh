@@ -1,14 +1,14 @@
 // A strip is what one warp holds: up to 32 rows in each lane, from sequences laid end to end.
 //
 // Its bitmask tile has a word for each (slot, lane), with a bit for each of the lane's rows. Slots are the
-// strip's own vocabulary: `slots[code]` numbers the items that it holds, and is 0, a row of zeros, for the rest.
+// strip's own vocabulary: `slots[code]` numbers the items that it holds. The rest have slot 0, with no bits.
 #pragma once
 #include "wavefront.cuh"
 
 constexpr int MAX_HEIGHT = 32;
 
 struct Lane {
-    int strip;      // its index in the launch
+    int strip;      // blockIdx.x, but addresses made from a value in memory cost fewer instructions
     int height;     // rows in every lane of this strip, padding included; a multiple of 4
     int first_set;  // the set in the lane's first row
     int rows;       // how many rows are not padding
@@ -60,7 +60,12 @@ struct Counts {
         sum ^= a ^ b;
         return carries;
     }
-    __device__ static unsigned select(unsigned mask, unsigned a, unsigned b) { return b ^ ((a ^ b) & opaque(mask)); }
+
+    // A mask that the compiler could see would be merged with others, at a cost in instructions.
+    __device__ static unsigned select(unsigned mask, unsigned a, unsigned b) {
+        return b ^ ((a ^ b) & opaque(mask));
+    }
+
     __device__ static unsigned shift(unsigned x, int left) { return left > 0 ? x << left : x >> -left; }
 };
 
@@ -69,6 +74,7 @@ __device__ inline unsigned scaled_byte(unsigned bytes, int row, unsigned scale, 
     return __dp4a(bytes, scale << row % 4 * 8, base);
 }
 
+// One strip's part of the arrays.
 struct Tile {
     const int* slots;
     const unsigned* masks;

@@ -32,7 +32,8 @@ __device__ inline Edge from_neighbor(Edge edge) {
     memcpy(words, &edge, sizeof(Edge));
 #pragma unroll
     for (int& word : words)
-        word = direction == DOWNWARD ? __shfl_up_sync(ALL_LANES, word, 1) : __shfl_down_sync(ALL_LANES, word, 1);
+        word = direction == DOWNWARD ? __shfl_up_sync(ALL_LANES, word, 1)
+                                     : __shfl_down_sync(ALL_LANES, word, 1);
     memcpy(&edge, words, sizeof(Edge));
     return edge;
 }

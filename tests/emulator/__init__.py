@@ -36,9 +36,7 @@ def _array_module():
         ndarray=arrays.ndarray,
         asarray=arrays.asarray,
         from_dlpack=arrays.from_dlpack,
-        lib=SimpleNamespace(
-            stride_tricks=SimpleNamespace(as_strided=partial(arrays.apply, np.lib.stride_tricks.as_strided))
-        ),
+        lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=arrays.as_strided)),
         get_default_memory_pool=lambda: SimpleNamespace(free_bytes=int, used_bytes=int, get_limit=int),
         cuda=devices,
         RawModule=launcher.RawModule,

@@ -29,16 +29,19 @@ class ndarray(NDArrayOperatorsMixin):
     def __init__(self, host, memory=None):
         self._host = np.asarray(host)
         stream = devices.get_current_stream()
-        self._memory = memory or SimpleNamespace(gpu=stream.gpu, written=stream.record())
+        self._memory = memory or SimpleNamespace(gpu=stream.gpu, written=stream.record(), assigned={})
 
-    def use(self, writing=False):
-        """The values, for an operation on the current stream."""
+    def use(self, writing=False, in_part=False):
+        """The values, for an operation on the current stream. Several streams may assign parts at once."""
         stream = devices.get_current_stream()
         if self._memory.gpu is not stream.gpu:
             raise ValueError("the array is on another device than the current one")
-        if not stream.follows(self._memory.written):
+        writes = [self._memory.written, *(() if in_part else self._memory.assigned.items())]
+        if not all(map(stream.follows, writes)):
             raise RuntimeError("race: another stream may still be writing the array")
-        if writing:
+        if writing and in_part:
+            self._memory.assigned[stream] = stream.record()[1]
+        elif writing:
             self._memory.written = stream.record()
         return self._host
 
@@ -82,10 +85,10 @@ class ndarray(NDArrayOperatorsMixin):
         return apply(function, *arguments, **keywords) if function.__name__ in FUNCTIONS else NotImplemented
 
     def __getitem__(self, index):
-        return _on_device(self.use()[_unwrapped(index, host_allowed=True)], [self])
+        return _on_device(self.use(in_part=True)[_unwrapped(index, host_allowed=True)], [self])
 
     def __setitem__(self, index, value):
-        self.use(writing=True)[_unwrapped(index, host_allowed=True)] = _unwrapped(value)
+        self.use(writing=True, in_part=True)[_unwrapped(index, host_allowed=True)] = _unwrapped(value)
 
     def __len__(self):
         return len(self._host)
@@ -128,6 +131,10 @@ def asarray(values, dtype=None):
     if isinstance(values, ndarray):
         return apply(np.asarray, values, dtype)
     return ndarray(np.array(values, dtype))
+
+
+def as_strided(array, shape, strides):
+    return ndarray(np.lib.stride_tricks.as_strided(array._host, shape, strides), array._memory)
 
 
 def from_dlpack(tensor):

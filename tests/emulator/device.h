@@ -37,6 +37,12 @@ FROM_LIBM(fmin, TWO) FROM_LIBM(fmax, TWO) FROM_LIBM(fma, THREE)
 
 template <typename T> T __ldg(const T* at) { return *at; }
 
+// Like the hardware's, it may be wrong in the last bit.
+inline float __fdividef(float a, float b) { return __int_as_float(__float_as_int(a / b) & ~1); }
+
+inline unsigned __cvta_generic_to_shared(const void* at) { return (const char*)at - dynamic_shared; }
+inline void* __cvta_shared_to_generic(unsigned offset) { return dynamic_shared + offset; }
+
 inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
     for (int shift = 0; shift < 32; shift += 8) sum += (a >> shift & 255) * (b >> shift & 255);
     return sum;
@@ -45,7 +51,11 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
 // Threads take turns only at barriers, so plain updates are atomic.
 template <typename T> T atomicAdd(T* at, T value) { T old = *at; *at = old + value; return old; }
 template <typename T> T atomicOr(T* at, T value) { T old = *at; *at = old | value; return old; }
-template <typename T> T atomicCAS(T* at, T expected, T value) { T old = *at; if (old == expected) *at = value; return old; }
+template <typename T> T atomicCAS(T* at, T expected, T value) {
+    T old = *at;
+    if (old == expected) *at = value;
+    return old;
+}
 
 template <typename T> T __shfl_sync(unsigned mask, T value, int source) {
     return same_bits<T>(exchange(mask, same_bits<unsigned long long>(value), source & 31));
@@ -77,7 +87,9 @@ template <typename T> constexpr Parameter describe = [] {
 template <typename T> constexpr Parameter describe<T*> = {describe<T>.kind, sizeof(T), true, true};
 template <typename T> constexpr Parameter describe<const T*> = {describe<T>.kind, sizeof(T), true, false};
 
-template <typename... T> UNCHECKED void signature(void (*)(T...), Parameter* out) { ((*out++ = describe<T>), ...); }
+template <typename... T> UNCHECKED void signature(void (*)(T...), Parameter* out) {
+    ((*out++ = describe<T>), ...);
+}
 
 template <typename... T> UNCHECKED void call(void (*kernel)(T...), void** values) {
     // Braces evaluate their arguments from left to right.

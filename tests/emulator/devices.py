@@ -100,3 +100,7 @@ class runtime:
 
 def alloc_pinned_memory(size):
     return bytearray(size)
+
+
+def set_allocator(allocator):
+    """There is no pool to turn off: every array is checked against its own bounds."""

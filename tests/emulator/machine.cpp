@@ -42,7 +42,8 @@ void yield() {
 }
 
 void fail(const char* what) {
-    snprintf(fault, sizeof fault, "%s, in thread %u of block (%u, %u)", what, threadIdx.x, blockIdx.x, blockIdx.y);
+    snprintf(fault, sizeof fault, "%s, in thread %u of block (%u, %u)",
+             what, threadIdx.x, blockIdx.x, blockIdx.y);
     _longjmp(scheduler, 1);
 }
 
@@ -105,7 +106,9 @@ void run_block(bool backward) {
 inline void check(uintptr_t address, uintptr_t size, uintptr_t alignment) {
     if (address - uintptr_t(stacks) < sizeof stacks || address - uintptr_t(&threadIdx) < sizeof(dim3)) return;
     if (address % alignment) fail("misaligned access");
-    auto holds = [=](const Range* range) { return address >= range->start && address + size <= range->start + range->size; };
+    auto holds = [=](const Range* range) {
+        return address >= range->start && address + size <= range->start + range->size;
+    };
     if (holds(latest)) return;
     for (latest = ranges; latest != ranges_end; ++latest)
         if (holds(latest)) return;
@@ -137,8 +140,8 @@ unsigned long long exchange(unsigned mask, unsigned long long value, int source)
 }
 
 // Returns what went wrong, or "".
-const char* run(void (*entry)(void**), void** values, const Range* allowed, int allowed_count, const dim3* grid,
-                unsigned thread_count, int shared_bytes, bool backward) {
+const char* run(void (*entry)(void**), void** values, const Range* allowed, int allowed_count,
+                const dim3* grid, unsigned thread_count, int shared_bytes, bool backward) {
     kernel = entry, arguments = values, latest = ranges = allowed, ranges_end = allowed + allowed_count;
     gridDim = *grid, blockDim = {thread_count, 1, 1};
     *fault = 0;

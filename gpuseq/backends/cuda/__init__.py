@@ -21,12 +21,15 @@ from gpuseq.backends.protocol import Backend, BackendUnavailableError
 _NO_DRIVER = (
     "install or update NVIDIA's driver (nvidia-smi must work); a driver for CUDA 12 needs the cuda12 extra"
 )
+_NO_MEMORY = 'free some of its memory and start again, or pass backend="cpu"'
 _CURES = {
     "cudaErrorInsufficientDriver": _NO_DRIVER,
     "cudaErrorStubLibrary": _NO_DRIVER,
     "cudaErrorNoDevice": "check nvidia-smi and CUDA_VISIBLE_DEVICES",
     "cudaErrorInitializationError": f"if this process was forked after CUDA was used, {runtime.AFTER_FORK}",
-    "memory": 'free some of its memory, or pass backend="cpu"',
+    "OutOfMemory": _NO_MEMORY,
+    "cudaErrorMemoryAllocation": _NO_MEMORY,
+    "header": f"CUDA's headers are missing: {runtime.INSTALL}",
     "nvrtc": f"NVRTC, the CUDA compiler, is missing or does not suit this GPU: {runtime.INSTALL}",
 }
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.cuda.formulas import distances_kernel
 from gpuseq.backends.cuda.gpu import Budget, Gpu
-from gpuseq.backends.cuda.layout import WARP, Layout, lay_out
+from gpuseq.backends.cuda.layout import WARP, Layout, lay_out, ranked
 from gpuseq.backends.cuda.sources import Sides, choose_source
 from gpuseq.backends.cuda.strips import Strips, build_strips
 from gpuseq.backends.protocol import Array, Backend
@@ -20,9 +20,9 @@ from gpuseq.blocks import Block
 from gpuseq.gains import GainRule
 from gpuseq.scoring import Terms
 
-# Enough that loading a strip, and filling and draining the wavefront, hardly count.
-_COLUMNS_PER_WARP = 1 << 10
-_BLOCKS_PER_MULTIPROCESSOR = 2
+# Columns for one warp. In a long run, loading the strip and draining the wavefront hardly count.
+_LONG_RUN, _SHORT_RUN = 1 << 10, 1 << 8
+_WARPS_PER_MULTIPROCESSOR = 20
 _STAGING_BYTES = 1 << 24
 
 
@@ -54,12 +54,12 @@ class CudaBackend(Backend):
         gains = self.xp.zeros((len(a), len(b)), np.int64)
         if not (len(a.sizes) and len(b.sizes)):
             return gains
-        sides = sides_for(a, b)
-        layout, streamed = self._layout(sides.rows), self._layout(sides.columns).order
-        visits = self.gpu.kept(sides.columns, "visits", lambda: self._visits(sides.columns, streamed))
+        sides = rows, columns, _ = sides_for(a, b)
+        layout = self.gpu.kept(rows, "layout", lambda: lay_out(rows, np.arange(len(rows))))
+        visits = self.gpu.kept(columns, "visits", lambda: self._visits(columns, ranked(columns.lengths)[0]))
 
         def strips(chosen: tuple[int, ...]) -> Strips:
-            return self.gpu.kept(sides.rows, chosen, partial(self._strips, sides.rows, layout, chosen))
+            return self.gpu.kept(rows, chosen, partial(self._strips, rows, layout, chosen))
 
         shape = Shape.TRIANGLE if a is b and rule.symmetric else Shape.RECTANGLE
         self._sweep(
@@ -77,9 +77,6 @@ class CudaBackend(Backend):
         visits, strips = self._visits(b, rows_b[layout.order]), partial(self._strips, a, layout)
         self._sweep(Sides(a, b, False), rule, layout, strips, visits, Shape.PAIRED, (gains, 1, 0), crew)
         return gains
-
-    def _layout(self, block: Block) -> Layout:
-        return self.gpu.kept(block, "layout", lambda: lay_out(block, np.arange(len(block))))
 
     def _strips(self, block: Block, layout: Layout, chosen: tuple[int, ...]) -> Strips:
         return build_strips(self.gpu, block, layout.lanes_of(chosen))
@@ -172,8 +169,7 @@ def sides_for(a: Block, b: Block) -> Sides:
 
 
 def blocks_per_strip(strips: int, visits: int, columns: int, warps: int, multiprocessors: int) -> int:
-    """Few enough for long runs, unless that leaves the GPU short of work; and no more than have visits."""
-    wanted = max(
-        columns // (warps * _COLUMNS_PER_WARP), _BLOCKS_PER_MULTIPROCESSOR * multiprocessors // strips, 1
-    )
-    return min(wanted, -(-visits // warps))
+    """Few enough for long runs, unless that leaves the GPU short of work."""
+    fewest, most = (columns // (warps * run) for run in (_LONG_RUN, _SHORT_RUN))
+    busy = _WARPS_PER_MULTIPROCESSOR * multiprocessors // (strips * warps)
+    return max(min(max(fewest, busy), most, -(-visits // warps)), 1)

@@ -1,6 +1,9 @@
 """The trial that a GPU must pass before it is trusted: the same bits as NumPy, on a small seeded job."""
 
+from functools import cache
+
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.numpy import NumpyBackend
@@ -9,35 +12,40 @@ from gpuseq.blocks import encode
 from gpuseq.measure import Measure
 from gpuseq.packing import pack
 from gpuseq.scoring import plan_passes
+from gpuseq.sequences import Sequences
 
-# Enough short sequences for several warps, some that span lanes, and one that spans strips.
-_LENGTHS = [*range(14), 33, 70], [1100, 2]
+# Enough short sequences for several warps; and some that span lanes, and then strips.
+_SHORT, _LONG = range(15), (500, 70, 600)
 
 
 def agrees_with_numpy(backend: Backend) -> bool:
-    """Both kinds of kernel are tried: sets of up to 5 items take the table, and up to 20 the formula."""
-    random, measure = np.random.default_rng(0), Measure()
-    for largest in (5, 20):
-        X, Y = (
-            pack(
-                [
-                    [random.integers(30, size=random.integers(largest + 1)).tolist() for _ in range(n)]
-                    for n in side
-                ]
-            )
-            for side in _LENGTHS
-        )
-        x, y = encode(X, Y, measure)
-        (step,) = plan_passes(measure, x, y)
-        for a, b in (x, x), (x, y):
-            results = []
-            for worker in backend, NumpyBackend():
-                with worker.active():
-                    gains = worker.gains(a, b, step.rule, Crew())
-                    distances = worker.distances(
-                        gains, a.lengths, b.lengths, step.totals(a, b), step.terms, "f4"
-                    )
-                    results.append((worker.to_host(gains), worker.to_host(distances)))
-            if not all(map(np.array_equal, *results)):
-                return False
-    return True
+    return all(map(np.array_equal, _results(backend), _expected()))
+
+
+@cache
+def _expected() -> list[NDArray]:
+    return _results(NumpyBackend())
+
+
+def _results(backend: Backend) -> list[NDArray]:
+    """Sets of up to 5 items take the kernel with a table, and sets of up to 20 the one with a formula."""
+    results, measure = [], Measure()
+    with backend.active():
+        for largest in 5, 20:
+            x, y = encode(_generated(_SHORT, largest), _generated(_LONG, largest), measure)
+            (step,) = plan_passes(measure, x, y)
+            for a, b in (x, x), (x, y):
+                gains = backend.gains(a, b, step.rule, Crew())
+                distances = backend.distances(
+                    gains, a.lengths, b.lengths, step.totals(a, b), step.terms, "f4"
+                )
+                mirror = np.empty(distances.T.shape, np.float32)
+                backend.copy(distances.T, mirror)
+                results += [backend.to_host(gains), mirror]
+    return results
+
+
+def _generated(lengths: range | tuple[int, ...], largest: int) -> Sequences:
+    random = np.random.default_rng(len(lengths))
+    draws = (random.integers(30, size=(length, largest)).tolist() for length in lengths)
+    return pack([[items[: items[0] % (largest + 1)] for items in sequence] for sequence in draws])

@@ -12,7 +12,7 @@ from gpuseq.scoring import Terms, distance_from_gain
 
 _OPERATORS = {"add": "({} + {})", "subtract": "({} - {})", "multiply": "({} * {})"}
 _FLOAT32 = _OPERATORS | {
-    "divide": "({} / {})",
+    "divide": "divide({}, {})",
     "sqrt": "sqrtf({})",
     "minimum": "fminf({}, {})",
     "rint": "rintf({})",

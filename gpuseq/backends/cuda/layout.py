@@ -50,14 +50,19 @@ class Layout(NamedTuple):
         return lanes
 
 
-def lay_out(block: Block, sequences: NDArray) -> Layout:
-    """Strips for these sequences of a block. Results, and `order`, are places in `sequences`."""
-    lengths = block.lengths[sequences]
+def ranked(lengths: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The order of the non-empty sequences, by their best lane height and then by length; and those heights."""
     costs = -(-lengths[:, None] // HEIGHTS) * (HEIGHTS + _COLUMN_OVERHEAD)
     heights = HEIGHTS[costs.argmin(axis=1)]
     order = np.lexsort((-lengths, -heights))
     order = order[lengths[order] > 0]
-    lengths, heights = lengths[order], heights[order]
+    return order, heights[order]
+
+
+def lay_out(block: Block, sequences: NDArray) -> Layout:
+    """Strips for these sequences of a block. Results, and `order`, are places in `sequences`."""
+    order, heights = ranked(block.lengths[sequences])
+    lengths = block.lengths[sequences[order]]
     band_offsets = _cut_bands(lengths, heights)
 
     bands = ragged.owners(band_offsets)

@@ -12,7 +12,6 @@ from gpuseq.backends.cuda.layout import WARP
 from gpuseq.backends.cuda.runtime import Kernel, kernel
 from gpuseq.backends.cuda.strips import PADDED_ITEMS, most_items, padded_sets
 from gpuseq.blocks import Block
-from gpuseq.costs import UNIT
 from gpuseq.gains import CostTable, GainRule
 
 # Where each size of row starts in a column of the small table: aligned to a power of two above the size.
@@ -61,7 +60,7 @@ def choose_source(sides: Sides, rule: GainRule) -> Source:
 
 class SmallSets(Source):
     score = np.dtype(np.uint32)
-    threads = 384
+    threads = 320
 
     def __init__(self, sides: Sides, rule: GainRule) -> None:
         self.sides = rows, columns, _ = sides
@@ -96,7 +95,7 @@ class SmallSets(Source):
 
 
 class AnySets(Source):
-    threads = 256
+    threads = 128
 
     def __init__(self, sides: Sides, rule: GainRule) -> None:
         self.sides, self.rule = sides, rule
@@ -118,10 +117,12 @@ class AnySets(Source):
     @classmethod
     def kernel(cls, formula: str | None, backward: bool, weighted: bool, wide: bool) -> Kernel:
         """`backward` makes the streamed set the formula's first."""
-        macros: dict[str, object] = {"SCORE": "long long" if wide else "int", "BLOCKS": 1 if wide else 2}
+        # The most blocks on a multiprocessor that leave each thread enough registers.
+        blocks = 2 if wide else 4 if formula else 3
+        macros: dict[str, object] = {"SCORE": "long long" if wide else "int", "BLOCKS": blocks}
         if formula:
             sizes = ("column", "row") if backward else ("row", "column")
-            macros |= {"COST": cost_expression(formula, *sizes), "DISJOINT_COST": UNIT}
+            macros["COST"] = cost_expression(formula, *sizes)
         return kernel("gains.cu", "gains", THREADS=cls.threads, WEIGHTED=int(weighted), **macros)
 
     def arguments(self, gpu: Gpu) -> tuple:

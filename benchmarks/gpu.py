@@ -1,0 +1,185 @@
+"""Everything that needs a GPU, in under eight minutes: `python -m benchmarks.gpu`.
+
+Parity with NumPy, compute-sanitizer where it is installed, then rates. Jobs shrink on a GPU that is too slow
+for them, and each row says how large its job was. Results go to gpu.json and gpu.md.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import gpuseq
+from benchmarks.common import best_seconds, cells, hardware, markdown, real
+from benchmarks.shapes import look_alike
+from gpuseq import Measure, Sequences
+from gpuseq.backends import BackendUnavailableError, cuda
+from gpuseq.backends.crew import Crew
+from gpuseq.costs import FORMULAS
+from gpuseq.engine import tiles
+from gpuseq.engine.job import Job
+
+ROOT = Path(__file__).parent.parent
+SANITIZERS = ("memcheck", "racecheck", "synccheck")
+SANITIZER_SECONDS = 45
+
+
+class Scale(NamedTuple):
+    matrix: int
+    search: int
+    seconds: float
+    """What one timed job may take."""
+
+
+FULL, QUICK = Scale(20_000, 1_000_000, 5.0), Scale(6, 40, 1e-2)
+
+
+def parity(quick: bool) -> Iterator[dict]:
+    """Each kind of kernel, on a triangle, a rectangle and pairs, with sequences that span strips."""
+    for name in ("MathOverflow", "retail"):
+        X = look_alike(name, 6 if quick else 60)
+        long = gpuseq.pack([[*X[0]] * (1100 // len(X[0]) + 1), []])
+        measures = [Measure(), Measure(item_weights=gpuseq.idf(X), insert=5000)]
+        if not quick:
+            measures += [Measure("partial", cost=cost, normalize="length") for cost in FORMULAS]
+            measures += [Measure(cost="lift", universe=10_000), Measure(normalize="metric"), Measure("bag")]
+        calls = [(gpuseq.cdist, X, None), (gpuseq.cdist, X[:2], long), (gpuseq.paired, X, X[::-1])]
+        for measure in measures:
+            for call, *sides in calls:
+                ours, expected = (call(*sides, measure=measure, backend=b) for b in ("cuda", "numpy"))
+                if not np.array_equal(ours, expected):
+                    raise AssertionError(f"{call.__name__} differs from NumPy on {name} under {measure}")
+        yield {"case": f"parity with NumPy, like {name}, {len(measures)} measures", "result": "same bits"}
+
+
+def sanitize() -> Iterator[dict]:
+    program = shutil.which("compute-sanitizer")
+    if program is None:
+        yield {"case": "compute-sanitizer", "result": "not installed"}
+        return
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    for tool in SANITIZERS:
+        command = [program, "--tool", tool, "--error-exitcode", "1", sys.executable, "-m", __spec__.name]
+        try:
+            code = subprocess.call(
+                [*command, "--watched"], cwd=ROOT, env=environment, timeout=SANITIZER_SECONDS
+            )
+            yield {"case": f"compute-sanitizer {tool}", "result": "FAILED" if code else "clean"}
+        except subprocess.TimeoutExpired:
+            yield {"case": f"compute-sanitizer {tool}", "result": f"unfinished after {SANITIZER_SECONDS} s"}
+
+
+def kernel_rate(X: Sequences, scale: Scale) -> float:
+    """Cells a second for the gains of one tile, on one stream, with its bitmasks already built."""
+    job, worker = Job(X, None, "edit"), cuda.workers()[0]
+    span = tiles.spans(job.x, worker.limits)[0]
+    a, b = job.x.take(span), job.x.take(np.arange(span.stop))
+    with worker.active():
+        seconds = best_seconds(lambda: worker.gains(a, b, job.passes[0].rule, Crew()), scale.seconds / 10)
+    return len(a.sizes) ** 2 / seconds
+
+
+def affordable(X: Sequences, rate: float, seconds: float, fewest: int) -> Sequences:
+    return X[: max(int(len(X) * (rate * seconds / cells(X)) ** 0.5), fewest)]
+
+
+def matrix_seconds(X: Sequences, backend: str) -> float:
+    """A copy each time, so that nothing prepared for an earlier call is reused."""
+    return best_seconds(lambda: gpuseq.cdist(X[np.arange(len(X))], backend=backend), 0)
+
+
+def matrices(scale: Scale) -> Iterator[dict]:
+    cases = {"like MathOverflow, mean length 100": look_alike("MathOverflow", scale.matrix, 100)}
+    cases |= {f"like {name}": look_alike(name, scale.matrix) for name in ("MathOverflow", "TMS", "retail")}
+    cases |= {"like contacts": look_alike("contacts", max(scale.matrix // 4, 2))}
+    cases |= {"synthetic": look_alike("synthetic", scale.matrix)}
+    for name, X in (cases | (real() if scale is FULL else {})).items():
+        rate = kernel_rate(X, scale)
+        X, few = (
+            affordable(X, rate, scale.seconds, 2),
+            affordable(X, 5e9 * os.cpu_count(), scale.seconds / 10, 2),
+        )
+        seconds = matrix_seconds(X, "cuda")
+        yield {
+            "case": f"cdist, {len(X):,} sequences, {name}",
+            "seconds": seconds,
+            "G cells/s": cells(X) / seconds / 1e9,
+            "kernel G cells/s": rate / 1e9,
+            "CPU G cells/s": cells(few) / matrix_seconds(few, "cpu") / 1e9,
+        }
+
+
+def neighbors(scale: Scale) -> Iterator[dict]:
+    X = look_alike("TMS", scale.search)
+    X = affordable(X, kernel_rate(X, scale), 16 * scale.seconds, QUICK.search)
+    start = time.perf_counter()
+    distances, _ = gpuseq.kneighbors(X, k=10, backend="cuda")
+    seconds = time.perf_counter() - start
+    # Given Y, a query finds itself first.
+    if not np.array_equal(distances[:20], gpuseq.kneighbors(X[:20], X, k=11, backend="cpu")[0][:, 1:]):
+        raise AssertionError("the neighbours differ from the CPU's")
+    case = f"exact 10-NN, {len(X):,} sequences, like TMS"
+    yield {"case": case, "seconds": seconds, "G cells/s": cells(X) / seconds / 1e9}
+
+
+def soft(quick: bool) -> list[dict]:
+    if find_spec("torch") is None:
+        return [{"case": "soft distance", "result": "PyTorch is not installed"}]
+    from benchmarks.soft import on_gpu
+
+    return on_gpu(quick)
+
+
+def table(rows: list[dict]) -> str:
+    header = list(dict.fromkeys(key for row in rows for key in row))
+
+    def shown(value: object) -> object:
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+
+    lines = [[row.get(key, "") for key in header] for row in rows]
+    return markdown(header, [[x if isinstance(x, str) else shown(x) for x in line] for line in lines])
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--output", type=Path, default=ROOT / "benchmarks" / "results", help="a folder")
+    parser.add_argument("--quick", action="store_true", help="tiny jobs, whose rates mean nothing")
+    parser.add_argument("--watched", action="store_true", help="only the launches for compute-sanitizer")
+    options = parser.parse_args(arguments)
+    if options.watched:
+        # A pool would hide a stray access inside its own large blocks.
+        cuda.runtime.cupy().cuda.set_allocator(None)
+        print(table([*parity(True), *soft(True)]))
+        return 0
+
+    machine, rows = [*cuda.describe(), hardware()], []
+    options.output.mkdir(parents=True, exist_ok=True)
+    scale = QUICK if options.quick else FULL
+    try:
+        for part in parity(options.quick), sanitize(), matrices(scale), neighbors(scale):
+            for row in part:
+                rows.append(row)
+                print(row, file=sys.stderr)
+        rows += soft(options.quick)
+    finally:
+        report = "\n\n".join([*machine, table(rows)]) + "\n"
+        (options.output / "gpu.json").write_text(json.dumps({"machine": machine, "results": rows}, indent=2))
+        (options.output / "gpu.md").write_text(report)
+        print(report)
+    return int(any(row.get("result") == "FAILED" for row in rows))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BackendUnavailableError as error:
+        sys.exit(f"{error}\nWithout a GPU, run python -m benchmarks.kernels")
