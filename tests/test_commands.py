@@ -1,0 +1,117 @@
+"""`gpuseq matrix`, `neighbors`, `demo` and `info`."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpuseq
+from gpuseq.cli import main
+
+SEQUENCES = {"=1+1": [[1, 2], [3]], 'b, "c"': [[1], [3], [4]], "007": [[4, 5, 6]]}
+GUARDED = ["'=1+1", 'b, "c"', "007"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds x.json, and gives its output or its error."""
+    monkeypatch.chdir(tmp_path)
+    Path("x.json").write_text(json.dumps(SEQUENCES))
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["gpuseq", *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or capsys.readouterr().out
+
+    return run
+
+
+def test_matrix_as_npy_with_its_ids(run):
+    assert "3 x 3" in run("matrix x.json -o d.npy --measure partial --cost dice")
+    assert (np.load("d.npy") == gpuseq.cdist(SEQUENCES, measure=gpuseq.Measure("partial", "dice"))).all()
+    assert pd.read_csv("d.ids.csv", dtype=str)["id"].tolist() == GUARDED
+
+
+def test_matrix_of_two_files_as_csv(run):
+    Path("y.json").write_text('{"y": [[1, 9]]}')
+    Path("w.json").write_text('{"1": 0.5, "9": 3}')
+    run("matrix x.json y.json -o d.csv --item-weights w.json")
+    table = pd.read_csv("d.csv", dtype={"id": str, "y": np.float32})
+    expected = gpuseq.cdist(SEQUENCES, [[[1, 9]]], measure=gpuseq.Measure(item_weights={1: 0.5, 9: 3}))
+    assert (table["id"].tolist(), table["y"].tolist()) == (GUARDED, expected[:, 0].tolist())
+    run("matrix x.json y.json -o d.npy")
+    assert pd.read_csv("d.ids.csv")["axis"].tolist() == ["row"] * 3 + ["column"]
+
+
+@pytest.mark.parametrize(
+    ("name", "read", "ids"), [("n.csv", pd.read_csv, GUARDED), ("n.parquet", pd.read_parquet, [*SEQUENCES])]
+)
+def test_neighbors(run, name, read, ids):
+    run(f"neighbors x.json -k 2 -o {name}")
+    distances, indices = gpuseq.kneighbors(SEQUENCES, k=2)
+    table = read(name)
+    assert table["id"].tolist() == np.repeat(ids, 2).tolist()
+    assert table["rank"].tolist() == [1, 2] * 3
+    assert table["neighbor"].tolist() == [ids[index] for index in indices.flat]
+    assert table["distance"].tolist() == pytest.approx(distances.ravel())
+    run(f"neighbors x.json --radius 1.5 -o {name}")
+    assert read(name)["neighbor"].tolist() == [ids[1], ids[0]]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("matrix absent.json -o old.npy", "absent.json"),
+        ("matrix x.json -o old.npy --cost hamming", "choose from jaccard"),
+        ("matrix x.json -o old.npy --backend abacus", "choose from auto"),
+        ("matrix x.json -o d.txt", r"\.npy or \.csv or \.zarr"),
+        ("matrix x.json -o absent/d.npy", "cannot write absent/d.npy"),
+        ("matrix events.csv -o events.csv", "also the input"),
+        ("matrix x.json events.csv -o old.npy", "item 1 and events.csv has '1'"),
+        ("neighbors x.json -k 1 --radius 1 -o n.csv", "not both"),
+        ("neighbors x.json -k 3 -o n.csv", "number of others, 2"),
+    ],
+)
+def test_an_error_is_one_line_and_touches_no_file(run, line, message):
+    Path("old.npy").write_text("old")
+    Path("events.csv").write_text("sequence,time,item\na,1,1\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert re.fullmatch(f"error: .*{message}.*", run(line))
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_command_leaves_the_old_file_and_no_other(tmp_path, number):
+    (tmp_path / "x.json").write_text(json.dumps([[[i % 7] for i in range(100_000)]] * 2))
+    (tmp_path / "d.npy").write_text("old")
+    line = [sys.executable, "-m", "gpuseq", "matrix", tmp_path / "x.json", "-o", tmp_path / "d.npy"]
+    with subprocess.Popen(
+        [*line, "--backend", "numpy"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
+        while len(list(tmp_path.iterdir())) == 2 and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(0.2)
+        process.send_signal(number)
+        assert process.wait(60) == 128 + number
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["d.npy", "x.json"]
+    assert (tmp_path / "d.npy").read_text() == "old"
+
+
+def test_demo_finds_the_classes(run):
+    printed = run("demo --count 600 --backend cpu")
+    assert "600 x 600 distances" in printed
+    assert float(re.search(r"same class for ([\d.]+)%", printed)[1]) > 85
+
+
+def test_info_names_each_back_end(run):
+    lines = run("info").splitlines()
+    assert [line.split()[0] for line in lines[1:]] == ["cuda", "cpu", "numpy"]
+    assert re.search(r"cuda +(available|unavailable: .{20})", lines[1])
