@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 # and none more than seconds of a core's work.
 _TASKS_PER_THREAD = 16
 _SMALLEST_TASK, _LARGEST_TASK = 1e6, 2e11
-_SUBMITTED_PER_THREAD = 4
+_SUBMITTED_PER_THREAD = 2
 
 
 class Cluster:

@@ -7,7 +7,7 @@ depend on no data, so the scheduler may place them anywhere, and a dead worker t
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,9 @@ from gpuseq.limits import readable_bytes
 
 _PREFIX = "gpuseq-"
 _LARGEST_MESSAGE = 4 * 10**9  # msgpack, which frames Dask's messages, counts bytes in 32 bits
+
+_gpus = threading.Lock()
+"""A task budgets for all of its worker's GPU memory, so the worker's threads take turns."""
 
 
 class Shipment(WorkerPlugin):
@@ -42,7 +45,9 @@ class Shipment(WorkerPlugin):
     def perform(self, compute: Callable[..., Any], task: Any) -> Any:
         with self._unpacking:
             job = self._job
-        return compute(job, task, backends.choose(*self._choice), self._stop_if_withdrawn)
+        chosen = backends.choose(*self._choice)
+        with _gpus if chosen[0].name == "cuda" else nullcontext():
+            return compute(job, task, chosen, self._stop_if_withdrawn)
 
     @cached_property
     def _job(self) -> Job:
