@@ -22,7 +22,7 @@ import gpuseq
 from benchmarks.common import best_seconds, cells, hardware, markdown, real
 from benchmarks.shapes import look_alike
 from gpuseq import Measure, Sequences
-from gpuseq.backends import BackendUnavailableError, cuda
+from gpuseq.backends import BackendUnavailableError, cuda, thread_count
 from gpuseq.backends.crew import Crew
 from gpuseq.costs import FORMULAS
 from gpuseq.engine import tiles
@@ -30,7 +30,8 @@ from gpuseq.engine.job import Job
 
 ROOT = Path(__file__).parent.parent
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
-SANITIZER_SECONDS = 45
+SANITIZER_SECONDS = 40
+CPU_CORE_RATE = 5e9  # only to size the CPU's job
 
 
 class Scale(NamedTuple):
@@ -104,10 +105,8 @@ def matrices(scale: Scale) -> Iterator[dict]:
     cases |= {"synthetic": look_alike("synthetic", scale.matrix)}
     for name, X in (cases | (real() if scale is FULL else {})).items():
         rate = kernel_rate(X, scale)
-        X, few = (
-            affordable(X, rate, scale.seconds, 2),
-            affordable(X, 5e9 * os.cpu_count(), scale.seconds / 10, 2),
-        )
+        few = affordable(X, CPU_CORE_RATE * thread_count(None), scale.seconds / 10, 2)
+        X = affordable(X, rate, scale.seconds, 2)
         seconds = matrix_seconds(X, "cuda")
         yield {
             "case": f"cdist, {len(X):,} sequences, {name}",
@@ -120,7 +119,7 @@ def matrices(scale: Scale) -> Iterator[dict]:
 
 def neighbors(scale: Scale) -> Iterator[dict]:
     X = look_alike("TMS", scale.search)
-    X = affordable(X, kernel_rate(X, scale), 16 * scale.seconds, QUICK.search)
+    X = affordable(X, kernel_rate(X, scale), 14 * scale.seconds, QUICK.search)
     start = time.perf_counter()
     distances, _ = gpuseq.kneighbors(X, k=10, backend="cuda")
     seconds = time.perf_counter() - start
@@ -142,7 +141,7 @@ def soft(quick: bool) -> list[dict]:
 def table(rows: list[dict]) -> str:
     header = list(dict.fromkeys(key for row in rows for key in row))
 
-    def shown(value: object) -> object:
+    def shown(value: float) -> str:
         return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
     lines = [[row.get(key, "") for key in header] for row in rows]

@@ -27,8 +27,10 @@ struct Source {
     __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets, const int*,
                       const Score*, const Score* table, int table_width, int table_size)
         : column_sets(column_sets), slots(opaque(tile.slots)), masks(opaque(tile.masks + lane_index())) {
-        table_address = opaque(__cvta_generic_to_shared(shared_words + lane_index()));
-        tile_address = opaque(table_address + table_size * LINE_BYTES);
+        // The assembler sees through `opaque` where threadIdx is the origin, but not through a shuffle.
+        const unsigned address = __cvta_generic_to_shared(shared_words + lane_index());
+        table_address = __shfl_sync(ALL_LANES, address, lane_index());
+        tile_address = __shfl_sync(ALL_LANES, address + table_size * LINE_BYTES, lane_index());
         bytes_per_size = opaque(table_width * LINE_BYTES);
 #pragma unroll
         for (int row = 0; row < MAX_HEIGHT; ++row) {

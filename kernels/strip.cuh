@@ -69,6 +69,15 @@ struct Counts {
     __device__ static unsigned shift(unsigned x, int left) { return left > 0 ? x << left : x >> -left; }
 };
 
+#if __CUDACC_VER_MAJOR__ == 12
+// Early releases of NVRTC 12 declare this intrinsic, but cannot link it.
+__device__ inline unsigned dp4a(unsigned a, unsigned b, unsigned sum) {
+    asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+    return sum;
+}
+#define __dp4a dp4a
+#endif
+
 // byte * scale + base, for the byte of `row`: one instruction, and not on the unit that does the maxima.
 __device__ inline unsigned scaled_byte(unsigned bytes, int row, unsigned scale, unsigned base) {
     return __dp4a(bytes, scale << row % 4 * 8, base);

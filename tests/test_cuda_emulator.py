@@ -22,6 +22,10 @@ from tests.emulator.devices import Gpu
 
 WEIGHTS = {item: 0.1 + item / 7 for item in range(20)}
 
+GPUS = ["emulator", *["cuda"] * cuda.is_installed()]
+on_each_gpu = pytest.mark.parametrize("backend", GPUS, indirect=True)
+with_each_source = pytest.mark.parametrize("sizes", [range(6), range(10)], ids=["small sets", "any sets"])
+
 
 @pytest.fixture
 def xp():
@@ -40,8 +44,9 @@ def assert_same_bits(X, Y=None, measure="edit", call=gpuseq.cdist):
 
 
 @pytest.mark.parametrize("backward", [False, True])
-@pytest.mark.parametrize("sizes", [range(6), range(10)], ids=["small sets", "any sets"])
-def test_every_length_up_to_three_lanes(xp, monkeypatch, sizes, backward):
+@with_each_source
+@on_each_gpu
+def test_every_length_up_to_three_lanes(backend, monkeypatch, sizes, backward):
     monkeypatch.setattr(launcher, "orders", itertools.repeat(backward))
     X = sequences(range(67), sizes)
     assert_same_bits(X)
@@ -50,8 +55,9 @@ def test_every_length_up_to_three_lanes(xp, monkeypatch, sizes, backward):
         assert_same_bits(sequences([length] * 33, sizes), X[[1, 5]])
 
 
-@pytest.mark.parametrize("sizes", [range(6), range(10)], ids=["small sets", "any sets"])
-def test_sequences_that_span_strips(xp, sizes):
+@with_each_source
+@on_each_gpu
+def test_sequences_that_span_strips(backend, sizes):
     X, few = sequences([1023, 1024, 1025, 2049, 3, 700], sizes), sequences([40, 1, 0, 77], sizes, seed=1)
     assert_same_bits(X, few)
     assert_same_bits(X[[1, 2, 5]])
@@ -59,13 +65,14 @@ def test_sequences_that_span_strips(xp, sizes):
 
 
 @pytest.mark.parametrize("size", [3, 4, 5, 6, 7, 8, 14, 15, 252, 253, 256, 505])
-def test_set_sizes(xp, size):
+@on_each_gpu
+def test_set_sizes(backend, size):
     sizes = [size, 0, size, size - 1, 1]
     assert_same_bits(sequences([9, 35, 2], sizes, vocabulary=size))
     assert_same_bits(sequences([9, 35], sizes, size + 2), sequences([30], [1, 2], size + 3))
 
 
-@pytest.mark.parametrize("sizes", [range(6), range(10)], ids=["small sets", "any sets"])
+@with_each_source
 @pytest.mark.parametrize(
     "measure",
     [
@@ -77,26 +84,30 @@ def test_set_sizes(xp, size):
     ],
     ids=["credits", "flipped", "table", "untabulated", "costs past 32 bits"],
 )
-def test_an_asymmetric_rule_with_either_side_in_the_strips(xp, measure, sizes):
+@on_each_gpu
+def test_an_asymmetric_rule_with_either_side_in_the_strips(backend, measure, sizes):
     many, few = sequences([40, 7, 0, 21], sizes), sequences([5, 3], sizes, seed=1)
     assert_same_bits(many, few, measure)
     assert_same_bits(few, many, measure)
 
 
 @pytest.mark.parametrize(("length", "size"), [(1489, 8), (1490, 8), (2979, 2), (2980, 2)])
-def test_gains_on_both_sides_of_32_bits(xp, length, size):
+@on_each_gpu
+def test_gains_on_both_sides_of_32_bits(backend, length, size):
     # Under cosine, small sets' gains have no common factor.
     a = [range(size), range(1)] * (length // 2) + [range(1)] * (length % 2)
     assert gpuseq.distance(a, a, Measure(cost="cosine"), backend="cuda") == 0
 
 
 @pytest.mark.parametrize("cost", gpuseq.costs.FORMULAS)
-def test_formulas_round_as_numpy_does_on_sizes_past_32_bits(xp, cost):
+@on_each_gpu
+def test_formulas_round_as_numpy_does_on_sizes_past_32_bits(backend, cost):
     weights = dict(enumerate(10 ** np.random.default_rng(0).uniform(-4, 4, 12)))
     assert_same_bits(sequences([1] * 300, range(1, 9)), measure=Measure(cost=cost, item_weights=weights))
 
 
-def test_a_bitmask_tile_too_large_for_shared_memory(xp):
+@on_each_gpu
+def test_a_bitmask_tile_too_large_for_shared_memory(backend):
     X = make_sequences(40, length=30, set_size=5, item=Uniform(0, 999_999), n_items=10**6, repeat=0.3, seed=0)
     assert_same_bits(X)
 
@@ -153,7 +164,7 @@ def test_arrays_refuse_host_operands_and_unfinished_streams(xp):
         array.get()
 
 
-def test_the_gpu_benchmark_runs(xp, tmp_path, monkeypatch, capsys):
+def test_the_gpu_benchmark_runs(xp, tmp_path, monkeypatch):
     sanitizer = tmp_path / "compute-sanitizer"
     sanitizer.write_text('#!/bin/sh\n[ "$2" != racecheck ]\n')
     sanitizer.chmod(0o755)

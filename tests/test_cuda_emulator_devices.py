@@ -1,4 +1,4 @@
-"""The CUDA host code on emulated machines: several GPUs, little memory, streams, and all that may be missing."""
+"""The CUDA host code on emulated machines: several GPUs, little memory, streams, and missing parts."""
 
 import multiprocessing
 import sys

@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 
 
 def ranked(lengths: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The order of the non-empty sequences, by their best lane height and then by length; and those heights."""
+    """The non-empty sequences, by their best lane height and then by length; and those heights."""
     costs = -(-lengths[:, None] // HEIGHTS) * (HEIGHTS + _COLUMN_OVERHEAD)
     heights = HEIGHTS[costs.argmin(axis=1)]
     order = np.lexsort((-lengths, -heights))

@@ -1,5 +1,6 @@
 """Choose how the kernel gets `w`, and prepare what that way needs: the host side of `Source` in kernels/."""
 
+import weakref
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -127,7 +128,8 @@ class AnySets(Source):
 
     def arguments(self, gpu: Gpu) -> tuple:
         def sets(block: Block, is_a: bool) -> Any:
-            name = self.rule, is_a, self.score
+            # Weakly, or the block would keep the table of every rule that it has met.
+            name = weakref.ref(self.rule), is_a, self.score
             return gpu.kept(block, name, lambda: gpu.xp.asarray(self._sets(block, is_a)))
 
         rows, columns, swapped = self.sides
