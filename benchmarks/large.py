@@ -2,7 +2,7 @@
 
     python -m benchmarks.large [--count 50000] [--seconds 60] [--folder DISK]
 
-The defaults need 10 GB of memory and of disk, and about two minutes. Every file is deleted afterwards.
+The defaults need 10 GB of memory and of disk, and about three minutes. Every file is deleted afterwards.
 """
 
 import argparse
@@ -77,7 +77,7 @@ def scaling(seconds: float, folder: Path | None) -> str:
         for workers, taken in times.items()
     ]
     return markdown(
-        [f"Dask workers, {len(X):,} sequences of 100 sets", "seconds", "G cells/s", "speed-up"], rows
+        [f"Dask workers, {len(X):,} sequences of about 100 sets", "seconds", "G cells/s", "speed-up"], rows
     )
 
 

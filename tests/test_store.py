@@ -18,7 +18,11 @@ from numpy.testing import assert_array_equal
 
 import gpuseq
 from gpuseq import Measure
+from gpuseq.backends import cuda
+from gpuseq.engine import runner
 from tests import reference
+from tests.emulator import emulated
+from tests.emulator.devices import Gpu
 
 zarr = pytest.importorskip("zarr")
 
@@ -99,6 +103,17 @@ def test_every_back_end_resumes_a_store(path, backend):
     gpuseq.cdist(X, out=path, backend="numpy")
     shutil.rmtree(path / "c/3")
     assert_array_equal(gpuseq.cdist(X, out=path, backend=backend)[:], gpuseq.cdist(X))
+
+
+def test_several_emulated_gpus_share_the_chunks(path, monkeypatch):
+    monkeypatch.setattr(runner, "_WORTH_THREADS", 0)
+    gpus = [Gpu(0), Gpu(1)]
+    with emulated(*gpus):
+        cuda.workers()
+        self_check = [gpu.launches for gpu in gpus]
+        stored = gpuseq.cdist(X * 2, out=path, backend="cuda")
+    assert_array_equal(stored[:], gpuseq.cdist(X * 2))
+    assert all(gpu.launches > before for gpu, before in zip(gpus, self_check, strict=True))
 
 
 def test_store_is_plain_zarr_and_says_what_it_holds(path):
