@@ -1,10 +1,15 @@
 """Timing, real data and tables, for every benchmark."""
 
+import multiprocessing
 import os
 import platform
+import re
+import resource
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import gpuseq
 
@@ -40,6 +45,19 @@ def best_seconds(run: Callable[[], object], budget: float = 1.0, least: int = 2)
         run()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def in_fresh_process(function: Callable, *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(function, *arguments).result()
+
+
+def peak_bytes() -> int:
+    """This process's peak resident memory. On Linux, `getrusage` would count its parent's too."""
+    status = Path("/proc/self/status")
+    if status.exists():
+        return int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def cells(X: gpuseq.Sequences, Y: gpuseq.Sequences | None = None) -> float:

@@ -22,7 +22,7 @@ class BlockCache:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._entries: OrderedDict[tuple[int, Hashable], tuple[Any, weakref.ref]] = OrderedDict()
+        self._entries: OrderedDict[tuple[int, Hashable], tuple[Any, int, weakref.ref]] = OrderedDict()
         self._bytes = 0
         # Reentrant, because the garbage collector may report a dead block while the lock is held.
         self._lock = threading.RLock()
@@ -34,19 +34,16 @@ class BlockCache:
                 self._entries.move_to_end(key)
                 return self._entries[key][0]
         value: Any = build()
+        size = value.nbytes if hasattr(value, "nbytes") else sum(getattr(x, "nbytes", 0) for x in value)
         with self._lock:
             self._drop(key)
-            self._entries[key] = value, weakref.ref(block, lambda _: self._drop(key))
-            self._bytes += _size(value)
+            self._entries[key] = value, size, weakref.ref(block, lambda _: self._drop(key))
+            self._bytes += size
             while self._bytes > self.budget and self._entries:
-                self._bytes -= _size(self._entries.popitem(last=False)[1][0])
+                self._bytes -= self._entries.popitem(last=False)[1][1]
         return value
 
     def _drop(self, key: tuple[int, Hashable]) -> None:
         with self._lock:
             if entry := self._entries.pop(key, None):
-                self._bytes -= _size(entry[0])
-
-
-def _size(value: Any) -> int:
-    return value.nbytes if hasattr(value, "nbytes") else sum(getattr(field, "nbytes", 0) for field in value)
+                self._bytes -= entry[1]
