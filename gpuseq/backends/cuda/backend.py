@@ -62,9 +62,8 @@ class CudaBackend(Backend):
             return self.gpu.kept(rows, chosen, partial(self._strips, rows, layout, chosen))
 
         shape = Shape.TRIANGLE if a is b and rule.symmetric else Shape.RECTANGLE
-        self._sweep(
-            sides, rule, layout, strips, visits, shape, (gains, *sides.in_rule_order(len(b), 1)), crew
-        )
+        strides = sides.in_rule_order(len(b), 1)
+        self._sweep(sides, rule, layout, strips, visits, shape, (gains, *strides), crew)
         return gains
 
     def paired_gains(
@@ -99,7 +98,7 @@ class CudaBackend(Backend):
         """Stream the visits past every strip. `results` comes with its strides for lanes and visits."""
         source, column_count = choose_source(sides, rule), len(sides.columns.sizes)
         supplies, bands = source.arguments(self.gpu), self.budget.bands(sides.rows.vocabulary)
-        crossed = min(bands, np.count_nonzero(layout.depths > 1))
+        crossed = min(bands, int((layout.depths > 1).sum()))
         borders = [self.xp.empty((crossed, column_count), source.score) for _ in range(2)]
         warps = 1 if shape is Shape.PAIRED else min(source.threads // WARP, len(visits))
         for chosen in layout.launches(bands):
