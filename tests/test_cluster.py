@@ -20,6 +20,8 @@ from gpuseq.datasets import Uniform, make_sequences
 from gpuseq.engine import cluster, remote
 from gpuseq.engine.job import Job
 from tests import reference
+from tests.emulator import emulated
+from tests.emulator.devices import Gpu
 
 distributed = pytest.importorskip("distributed")
 zarr = pytest.importorskip("zarr")
@@ -229,6 +231,18 @@ def test_bad_options_are_refused_before_any_work(client, tmp_path, options, erro
     with pytest.raises(error, match=message):
         gpuseq.cdist(X, out=tmp_path / "d.zarr", **{"client": client} | options)
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("preloads", "used"), [([], {0, 1}), (["dask_cuda.initialize"], {0})])
+def test_worker_uses_all_emulated_gpus_unless_dask_cuda_gave_it_one(monkeypatch, preloads, used):
+    for module in preloads:
+        monkeypatch.setitem(sys.modules, module, None)
+    held = shipment.Shipment(Job(X, None, "edit"), 1e9, "cuda", 1)
+    held.setup(worker=None)
+    with emulated(Gpu(0), Gpu(1)):
+        assert (
+            held.perform(lambda job, task, chosen, watch: {each.gpu.index for each in chosen}, None) == used
+        )
 
 
 def test_data_beyond_one_message_is_refused(client, monkeypatch):

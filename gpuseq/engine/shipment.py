@@ -4,6 +4,7 @@ It travels as a worker plugin: once to each worker, those that join or restart l
 depend on no data, so the scheduler may place them anywhere, and a dead worker takes nothing with it.
 """
 
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -45,8 +46,12 @@ class Shipment(WorkerPlugin):
     def perform(self, compute: Callable[..., Any], task: Any) -> Any:
         with self._unpacking:
             job = self._job
-        chosen = backends.choose(*self._choice)
-        with _gpus if chosen[0].name == "cuda" else nullcontext():
+        chosen: list[Any] = backends.choose(*self._choice)
+        on_gpu = chosen[0].name == "cuda"
+        if on_gpu and "dask_cuda.initialize" in sys.modules:
+            # dask-cuda shows each of its workers every GPU, with the worker's own first.
+            chosen = [backend for backend in chosen if backend.gpu is chosen[0].gpu]
+        with _gpus if on_gpu else nullcontext():
             return compute(job, task, chosen, self._stop_if_withdrawn)
 
     @cached_property
