@@ -91,7 +91,7 @@ def _calls(X: gpuseq.Sequences, folder: Path) -> Iterator[tuple[str, Callable[[]
 
     nested, events, reverse = list(X), gpuseq.to_events(X), X[::-1]
     bags, batch, soft = [sets[0] for sets in X.bags()], Collate(X)(X), SoftEditDistance()
-    encoder = fit_encoder(X[:150], epochs=1)
+    encoder = fit_encoder(X[:150], steps=1)
     yield "cdist", partial(gpuseq.cdist, X)
     yield "cdist of nested lists", partial(gpuseq.cdist, nested)
     yield "cdist to Zarr", lambda: gpuseq.cdist(X, out=Path(tempfile.mkdtemp(dir=folder), "d.zarr"))
@@ -130,7 +130,7 @@ def _commands(X: gpuseq.Sequences, folder: Path) -> Iterator[tuple[str, Callable
         "align x.parquet 0 1",
         "cluster x.parquet -o c.csv --report r.html",
         "evaluate x.parquet",
-        "train x.parquet -o model --epochs 2",
+        "train x.parquet -o model --steps 100",
         "embed model x.parquet -o v.npy",
         f"generate g.parquet -n {len(X)}",
     ):

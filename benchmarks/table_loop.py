@@ -1,4 +1,4 @@
-"""The usual way to compute this distance: a scalar loop that reads each cost from a table of distinct sets."""
+"""The usual method: a scalar loop that reads each cost from a table of distinct sets."""
 
 from collections.abc import Callable
 

@@ -78,11 +78,11 @@ class Block:
 
     def _select(self, rows: slice | NDArray) -> "Block":
         sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
-        set_offsets, members = ragged.select(self.set_offsets, sets)
+        set_offsets, codes = ragged.take(self.set_offsets, sets, self.codes)
         return Block(
             sequence_offsets,
             set_offsets,
-            self.codes[members],
+            codes,
             self.sizes[sets],
             self.weights,
             self.vocabulary,

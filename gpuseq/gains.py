@@ -1,4 +1,4 @@
-"""What a gain is: the saving, in units, of aligning two sets rather than deleting one and inserting the other.
+"""What a gain is: the units saved by aligning two sets rather than deleting one and inserting the other.
 
     w(A, B) = credit_a(A) + credit_b(B) - cost(A, B)
     G[i, j] = max(G[i-1, j], G[i, j-1], G[i-1, j-1] + w(a_i, b_j)),    G = 0 on both borders
@@ -65,7 +65,7 @@ class CostTable:
     def of(cls, cost: HostCost, sizes: NDArray[np.int64], known_symmetric: bool = False) -> "CostTable":
         largest_common, width = np.maximum(sizes, 1), len(sizes)
         starts = ragged.offsets_of(largest_common + 1)
-        values = np.zeros(starts[-1] * width, np.int32)
+        values: NDArray = np.zeros(starts[-1] * width, np.int32)
         # Ordered by c, so that the cases possible for any q are a prefix.
         c, i = np.nonzero(np.arange(largest_common.max(initial=0) + 1)[:, None] <= largest_common)
         p, places = sizes[i], c * width + i
@@ -74,7 +74,7 @@ class CostTable:
             if values.dtype == np.int32 and costs.max() >= 2**31:
                 values = values.astype(np.int64)
             values[starts[j] * width :][places[:count]] = costs
-        table = values.reshape(starts[-1], width)
+        table: Any = values.reshape(starts[-1], width)
         symmetric = known_symmetric or all(
             (
                 table[starts[j:-1, None] + np.arange(top + 1), j] == table[starts[j] : starts[j + 1], j:].T

@@ -83,7 +83,7 @@ def _renamed(packed: Sequences, ids: Iterable[Any] | None, labels: Iterable[Any]
 
 
 def _plain(value: Any) -> Any:
-    """Arrays and tensors as Python values. Tensors hash by identity, and `tolist` turns dates into numbers."""
+    """Arrays and tensors as Python values, as tensors hash by identity. Not dates: they would be numbers."""
     if hasattr(value, "tolist") and getattr(getattr(value, "dtype", None), "kind", "") not in ("M", "m"):
         return value.tolist()
     return value

@@ -64,7 +64,7 @@ def cdist(
             job, out, checked_dtype(dtype), workforce(backend, workers, client, job.work), progress
         )
     out = output(out, job.shape, dtype)
-    force = workforce(backend, workers, client, job.work, on_gpu(out))
+    force = workforce(backend, workers, client, job.work, on_gpu(out), out.size)
     if isinstance(force, Cluster):
         remote.fill_matrix(job, out, force, progress)
     else:
@@ -91,7 +91,7 @@ def pdist(
             f"pdist, unlike cdist, needs a symmetric measure; {job.measure} is not, on these sets"
         )
     out = output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
-    force = workforce(backend, workers, client, job.work, on_gpu(out))
+    force = workforce(backend, workers, client, job.work, on_gpu(out), out.size)
     if isinstance(force, Cluster):
         remote.fill_condensed(job, out, force, progress)
     else:
@@ -118,7 +118,7 @@ def paired(
             f"paired needs equally many sequences; X has {len(job.x):,} and Y has {len(job.y):,}"
         )
     out = output(out, (len(job.x),), dtype)
-    force = workforce(backend, workers, client, matrix.paired_work(job.x, job.y), on_gpu(out))
+    force = workforce(backend, workers, client, matrix.paired_work(job.x, job.y), on_gpu(out), out.size)
     if isinstance(force, Cluster):
         remote.fill_paired(job, out, force, progress)
     else:

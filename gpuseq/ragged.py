@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+_ROWS_AT_ONCE = 1 << 13
+
 
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
     counts = np.asarray(counts, np.int64)
@@ -40,6 +42,19 @@ def select(offsets: NDArray, rows: slice | NDArray) -> tuple[NDArray[np.int64], 
     counts = offsets[rows + 1] - starts
     kept = offsets_of(counts)
     return kept, np.arange(kept[-1]) + np.repeat(starts - kept[:-1], counts)
+
+
+def take(offsets: NDArray, rows: slice | NDArray, values: NDArray) -> tuple[NDArray[np.int64], NDArray]:
+    """The offsets and the values of the chosen rows. It goes in parts, as an index outweighs its values."""
+    if isinstance(rows, slice) or len(rows) <= _ROWS_AT_ONCE:
+        kept, chosen = select(offsets, rows)
+        return kept, values[chosen]
+    kept = offsets_of(offsets[rows + 1] - offsets[rows])
+    taken = np.empty(kept[-1], values.dtype)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        part = take(offsets, rows[start : start + _ROWS_AT_ONCE], values)[1]
+        taken[kept[start] : kept[start] + len(part)] = part
+    return kept, taken
 
 
 def sorted_unique_rows(offsets: NDArray, codes: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int32]]:

@@ -85,9 +85,8 @@ class Sequences:
             None if labels is None else one_per_sequence(labels, count, "labels"),
         )
         if len(codes) > MAX_SET_SIZE and (sizes := packed.set_sizes).max() > MAX_SET_SIZE:
-            raise ValueError(
-                f"{packed.locate(int(sizes.argmax()))} has {sizes.max():,} items; the limit is {MAX_SET_SIZE:,}"
-            )
+            where = packed.locate(int(sizes.argmax()))
+            raise ValueError(f"{where} has {sizes.max():,} items; the limit is {MAX_SET_SIZE:,}")
         return packed
 
     def __len__(self) -> int:
@@ -143,11 +142,9 @@ class Sequences:
             return self._unpack(int(index) % len(self))
         rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else self._rows(index)
         sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
-        set_offsets, members = ragged.select(self.set_offsets, sets)
+        set_offsets, codes = ragged.take(self.set_offsets, sets, self.codes)
         labels = None if self.labels is None else self.labels[rows]
-        return Sequences(
-            sequence_offsets, set_offsets, self.codes[members], self.items, self.ids[rows], labels
-        )
+        return Sequences(sequence_offsets, set_offsets, codes, self.items, self.ids[rows], labels)
 
     def _rows(self, index: Any) -> NDArray[np.int64]:
         chosen = np.asarray(index)

@@ -27,7 +27,7 @@ class ItemWeights(Mapping[Hashable, float]):
             raise TypeError(
                 f"item_weights must map items to weights, as idf(X) does; got a {type(weights).__name__}"
             )
-        self._weights = {}
+        self._weights: dict[Hashable, float] = {}
         for item, weight in weights.items():
             if not isinstance(weight, Real):
                 raise TypeError(f"the weight of item {item!r} is {weight!r}, not a number")

@@ -9,7 +9,7 @@ import pytest
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.backends.cpu import batches, panel
+from gpuseq.backends.cpu import batches, pairs, panel
 from tests import reference, samples
 
 
@@ -20,7 +20,7 @@ def assert_same_bits(X, Y=None, measure="edit"):
     ).all()
 
 
-@pytest.mark.parametrize("largest", [1, 3, 4, 6, 7, 15, 16, 31, 40])
+@pytest.mark.parametrize("largest", [1, 3, 4, 6, 7, 16, 28, 29, 60])
 def test_set_sizes_around_the_shuffle_table_and_the_bit_planes(largest):
     assert_same_bits(samples.uneven(70, 6, sizes=(0, largest), vocabulary=largest + 5))
 
@@ -98,10 +98,19 @@ def test_matched_pairs_around_the_limits_of_a_batch(measure):
         ).all()
 
 
-@pytest.mark.parametrize("length", [1470, 1490, 2048, 2049])
-def test_one_pair_around_32_bits_and_a_strip(length):
+@pytest.mark.parametrize("length", [16, 17, pairs.STRIP, pairs.STRIP + 1, 3000])
+def test_one_pair_around_a_vector_a_strip_and_32_bits(length):
     X = samples.sequences([length, length], vocabulary=5)
     assert_same_bits(X[:1], X)
+    assert_same_bits(X[:1], X[1:], Measure(insert=2.5))
+
+
+@pytest.mark.parametrize("measure", [Measure(), Measure(cost="containment")], ids=repr)
+def test_a_corpus_answers_its_first_and_later_queries_alike(measure):
+    corpus, others = samples.uneven(100), samples.uneven(100, seed=1)
+    for query in samples.sequences([5, 9], seed=2):
+        assert_same_bits([query], corpus, measure)
+        assert_same_bits(others, [query], measure)
 
 
 def test_two_sequences_of_nine_thousand_sets():
@@ -113,10 +122,10 @@ def test_two_sequences_of_nine_thousand_sets():
 
 
 def test_sums_beyond_32_bits_in_a_panel():
-    X = gpuseq.Sequences.from_codes([7000] * 32, np.ones(224_000, int), np.arange(224_000) % 7, range(7))
-    assert gpuseq.cdist(
-        [X[0][:-5]], X[:], measure=Measure(insert=0.123, delete=3), backend="cpu", dtype=float
-    ) == pytest.approx(0.615)
+    a = samples.sequences([3000])[0]
+    X = [a[:-cut] for cut in range(1, 21)]
+    found = gpuseq.cdist([a], X, measure=Measure(insert=3, delete=0.123), backend="cpu", dtype=float)
+    assert found[0] == pytest.approx(0.123 * np.arange(1, 21), abs=1e-9)
 
 
 def test_two_sets_of_a_hundred_thousand_items():

@@ -35,7 +35,7 @@ def assert_like_the_matrix(X, Y, k, measure, backend, matrix_backend="numpy"):
 
 
 def tiles_of(count):
-    return mock.patch.object(Job, "limits", lambda *_: TileLimits(count, 1 << 20, 1 << 20))
+    return mock.patch.object(Job, "limits", return_value=TileLimits(count, 1 << 20, 1 << 20))
 
 
 @given(

@@ -1,5 +1,6 @@
 """Three back ends that give the same bits, and the choice between them."""
 
+import math
 import os
 import sys
 import warnings
@@ -17,13 +18,17 @@ _TINY = 1_000
 _NUMPY_ALLOWANCE = 3_000_000
 _NUMPY_CALL = 10_000
 _WORTH_A_GPU = 200_000_000
+_PAIRS_FOR_A_GPU = 256
+"""A pair gets one warp at most, so a few pairs leave a GPU idle, however long they are."""
 
 _spent_on_numpy = 0.0
 _warned_of_gpu = False
 
 
-def choose(name: str, workers: int | None, work: float, out: Any = None) -> list[Backend]:
-    """The workers for a job of about `work` cells; the engine gives each a thread.
+def choose(
+    name: str, workers: int | None, work: float, out: Any = None, pairs: float = math.inf
+) -> list[Backend]:
+    """The workers for a job of about `work` cells in so many `pairs`; the engine gives each a thread.
 
     `out` is the job's target where that is a device array: only its own GPU can fill it.
     """
@@ -35,7 +40,7 @@ def choose(name: str, workers: int | None, work: float, out: Any = None) -> list
         from gpuseq.backends import cuda
 
         return cuda.workers(out)
-    if name == "auto" and work >= _WORTH_A_GPU and (gpus := _working_gpus()):
+    if name == "auto" and work >= _WORTH_A_GPU and pairs >= _PAIRS_FOR_A_GPU and (gpus := _working_gpus()):
         return gpus
     if name == "numpy" or (name == "auto" and _sooner_on_numpy(work)):
         return [NumpyBackend()] * threads

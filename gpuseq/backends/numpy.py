@@ -69,7 +69,7 @@ def _pad(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray) -> tuple[_Padded,
     """Each pair's bitmasks over its own small vocabulary: the items that both of its sequences hold."""
     sides = a.take(rows_a), b.take(rows_b)
     keys = [ragged.owners(side.set_offsets[side.sequence_offsets]) << 32 | side.codes for side in sides]
-    shared = np.intersect1d(*keys)
+    shared = np.intersect1d(keys[0], keys[1])
     pair = shared >> 32
     bit = np.arange(len(shared)) - np.searchsorted(pair, pair)
     bit_count = int(bit.max(initial=-1)) + 1

@@ -41,7 +41,7 @@ class Backend(ABC):
 
     @abstractmethod
     def gains(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> Array:
-        """`G[n, m]` of every pair, as int64 of shape (len(a), len(b)). A block may come as both `a` and `b`."""
+        """`G[n, m]` of every pair, as int64 of shape (len(a), len(b)). One block may be both sides."""
 
     @abstractmethod
     def paired_gains(

@@ -53,7 +53,7 @@ def matrix(
             else:
                 with draft.open("wb") as file:
                     np.save(file, distances)
-                written += f", and their ids to {results.write_ids(output, X.ids, second and Y.ids)}"
+                written += f", and their ids to {results.write_ids(output, X.ids, None if Y is X else Y.ids)}"
     print(f"Wrote {len(X):,} x {len(Y):,} distances to {written}")
 
 
@@ -81,12 +81,13 @@ def neighbors(
     checked_suffix(output, (".csv", ".parquet"), first, second)
     X, Y = _read_both(inputs, first, second)
     keywords = {"measure": options.measure(Y, X), **engine.keywords()}
+    targets = None if Y is X else Y
     with replacing(output) as draft:
         if radius is None:
-            distances, indices = kneighbors(X, second and Y, 5 if k is None else k, **keywords)
+            distances, indices = kneighbors(X, targets, 5 if k is None else k, **keywords)
             offsets = np.arange(len(X) + 1) * indices.shape[1]
         else:
-            graph = radius_neighbors(X, second and Y, radius, **keywords)
+            graph = radius_neighbors(X, targets, radius, **keywords)
             offsets, indices, distances = graph.indptr, graph.indices, graph.data
         write_neighbors(draft, offsets, indices.ravel(), distances.ravel(), X.ids, Y.ids)
     print(f"Wrote {indices.size:,} neighbours of {len(X):,} sequences to {output}")

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
+    }
     flat = [p for name, p in parameters.items() if name not in groups]
     flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
 

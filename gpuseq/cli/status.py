@@ -42,16 +42,14 @@ def demo(
     distances = cdist(X, measure=measure, **keywords)
     seconds = time.perf_counter() - start
     where = engine.scheduler or f"{workers[0].name}, {len(workers)} threads"
-    print(
-        f"{len(X):,} x {len(X):,} distances in {seconds:.3f} s on {where}: {cells / seconds / 1e9:.3g} G cells/s.\n"
-    )
+    rate = f"{cells / seconds / 1e9:.3g} G cells/s"
+    print(f"{len(X):,} x {len(X):,} distances in {seconds:.3f} s on {where}: {rate}.\n")
 
     assert X.labels is not None
     same = X.labels[:, None] == X.labels
     np.fill_diagonal(distances, np.nan)
-    print(
-        f"Mean distance: {np.nanmean(distances[same]):.2f} within a class, {distances[~same].mean():.2f} between them."
-    )
+    within, between = np.nanmean(distances[same]), distances[~same].mean()
+    print(f"Mean distance: {within:.2f} within a class, {between:.2f} between them.")
     agreement = (X.labels[np.nanargmin(distances, axis=1)] == X.labels).mean()
     print(f"The nearest neighbour is of the same class for {agreement:.1%} of the sequences.")
 
@@ -76,7 +74,6 @@ def info() -> None:
         f"gpuseq {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     )
     print(f"cuda   {gpus}")
-    print(
-        f"cpu    available: {backends.thread_count(None)} threads, {vectors} vectors, Numba {numba.__version__}"
-    )
+    threads = backends.thread_count(None)
+    print(f"cpu    available: {threads} threads, {vectors} vectors, Numba {numba.__version__}")
     print(f"numpy  available: NumPy {numpy.__version__}")

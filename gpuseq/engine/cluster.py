@@ -1,5 +1,6 @@
 """Run a job's tasks on the workers of a Dask cluster."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -94,11 +95,11 @@ class Cluster:
 
 
 def workforce(
-    backend: str, workers: int | None, client: Any, work: float, out: Any = None
+    backend: str, workers: int | None, client: Any, work: float, out: Any = None, pairs: float = math.inf
 ) -> list[Backend] | Cluster:
-    """Who does a job, by the keywords of a bulk call. `work` and `out` are as for `backends.choose`."""
+    """Who does a job, by the keywords of a bulk call. The other arguments are as for `backends.choose`."""
     if client is None:
-        return backends.choose(backend, workers, work, out)
+        return backends.choose(backend, workers, work, out, pairs)
     if out is not None:
         raise ValueError("out is a GPU array, which a cluster cannot fill: pass a NumPy array")
     return Cluster(client, backend, workers)

@@ -37,10 +37,13 @@ def distinct(block: Block) -> Distinct:
 
 
 def _merge(block: Block) -> Distinct | None:
-    # Plain sums of codes tell most sequences apart, at a tenth of the cost of a proper hash.
-    by_sequence = block.set_offsets[block.sequence_offsets]
-    sums = np.add.reduceat(np.append(block.codes, np.int32(0)), by_sequence[:-1], dtype=np.int64)
-    rough = _mix(sums * (np.diff(by_sequence) > 0)) + _mix(~block.lengths) * np.uint64(3)
+    # A few features tell most sequences apart, at a tenth of the cost of a proper hash.
+    bounds = block.set_offsets[block.sequence_offsets]
+    counts, rough = np.diff(bounds), _mix(block.lengths)
+    starts, filled = bounds[:-1][counts > 0], counts[counts > 0]
+    samples = (block.codes[starts + filled * quarter // 4] for quarter in range(4))
+    for feature in (filled, np.add.reduceat(block.codes, starts, dtype=np.int32), *samples):
+        rough[counts > 0] = _mix(rough[counts > 0] + feature.astype(np.uint64))
     if len(np.unique(rough)) >= _WORTHWHILE * len(block):
         return None
 

@@ -16,7 +16,6 @@ from gpuseq.engine.progress import Progress
 from gpuseq.engine.runner import run
 from gpuseq.engine.tiles import Tile
 
-
 _WORTH_MERGING = 10_000_000
 _MERGED_BYTES = 256 << 20
 

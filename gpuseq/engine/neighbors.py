@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpuseq import ragged
 from gpuseq.blocks import Block
 from gpuseq.engine.collectors import Collector, Nearest, Within, from_keys, to_keys
-from gpuseq.engine.duplicates import Distinct, distinct
+from gpuseq.engine.duplicates import distinct
 from gpuseq.engine.job import Job
 
 Scan = Callable[[Block, Block, Collector, Collector | None], None]
@@ -45,7 +45,7 @@ def within(
         keys, counts = _spread(keys, *y.members(), len(y.groups))
         queries = np.repeat(queries, counts)
     offsets, keys = _by_query(queries, keys, len(x.block))
-    return _copied(offsets, keys, x) if x.merged else (offsets, keys)
+    return ragged.take(offsets, x.groups, keys) if x.merged else (offsets, keys)
 
 
 def _spread(keys: NDArray, members: NDArray, offsets: NDArray, most: int) -> tuple[NDArray, NDArray]:
@@ -70,8 +70,3 @@ def _by_query(queries: NDArray, keys: NDArray, count: int) -> tuple[NDArray[np.i
     for query in np.flatnonzero(np.diff(offsets) > 1).tolist():
         keys[offsets[query] : offsets[query + 1]].sort()
     return offsets, keys
-
-
-def _copied(offsets: NDArray, keys: NDArray, x: Distinct) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    offsets, chosen = ragged.select(offsets, x.groups)
-    return offsets, keys[chosen]

@@ -24,7 +24,7 @@ def run(
     total: float,
     progress: Progress,
 ) -> None:
-    """Call `perform` on every task, in any order. It returns the work that it did, out of about `total` cells.
+    """Call `perform` on every task, in any order. It returns its part of the `total` work, in cells.
 
     The calling thread only watches a long job, so it takes Ctrl-C at once. No thread outlives the call,
     which also makes a later fork safe.

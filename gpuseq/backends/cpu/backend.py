@@ -13,13 +13,12 @@ from gpuseq.blocks import Block
 from gpuseq.gains import GainRule
 from gpuseq.scoring import Pass, Terms
 
-_FEWEST_LANES = 6
-"""With fewer lanes in use than this, a sweep is slower than taking the pairs one by one."""
+_FEW_QUERIES, _FEW_SETS = 3, 256
 
 # Rough times in nanoseconds, of which only the ratios matter.
 _SWEEP_PAIR, _SWEEP_ROW = 3.0, 1.4
 _IN_BATCHES = bounds.Prices(pair=25.0, set=1.0, item=0.5, cell=0.1)
-_ONE_BY_ONE = bounds.Prices(pair=100.0, set=15.0, item=3.0, cell=0.2)
+_ONE_BY_ONE = bounds.Prices(pair=100.0, set=15.0, item=3.0, cell=0.1)
 
 
 class CpuBackend(Backend):
@@ -27,10 +26,14 @@ class CpuBackend(Backend):
     limits = TileLimits(sequences=1000, sets=1 << 16, items=1 << 20)
 
     def gains(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> NDArray[np.int64]:
-        """The body of `b` goes in the lanes. Its outliers stream past the body of `a`, then meet its outliers."""
+        """The body of `b` takes the lanes. Its outliers stream past the body of `a`, then meet the rest."""
         gains = np.zeros((len(a), len(b)), np.int64)
         if not len(a.sizes) or not len(b.sizes):
             return gains
+        if _is_first_query(a, b):
+            return self._pair_by_pair(a, b, rule, crew)
+        if _is_first_query(b, a):
+            return np.ascontiguousarray(self._pair_by_pair(b, a, rule.swapped, crew).T)
         triangle = a is b and rule.symmetric
         source = sources.choose(b, a, rule.swapped)
         outliers_b, body_b = panel.split(b, source.variant.lanes)
@@ -42,7 +45,8 @@ class CpuBackend(Backend):
             if not triangle:
                 sweep(a, body_a, b, outliers_b, source, False, gains.T, crew)
             lengths = a.lengths[outliers_a]
-            if lengths.sum() >= _FEWEST_LANES * lengths.max(initial=0) * (1 + triangle):
+            one_by_one = (_ONE_BY_ONE.set + _ONE_BY_ONE.cell * lengths).sum() / (1 + triangle)
+            if max(lengths.max(initial=0), lengths.sum() / source.variant.lanes) * _SWEEP_ROW < one_by_one:
                 sweep(a, outliers_a, b, outliers_b, source, False, gains.T, crew)
             else:
                 i, j = np.repeat(outliers_a, len(outliers_b)), np.tile(outliers_b, len(outliers_a))
@@ -51,6 +55,10 @@ class CpuBackend(Backend):
         if triangle:
             output.complete_triangle(gains)
         return gains
+
+    def _pair_by_pair(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> NDArray[np.int64]:
+        rows_a, rows_b = np.indices((len(a), len(b))).reshape(2, -1)
+        return self.paired_gains(a, b, rows_a, rows_b, rule, crew).reshape(len(a), len(b))
 
     def paired_gains(
         self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
@@ -91,3 +99,12 @@ class CpuBackend(Backend):
             target[...] = source
         else:
             output.transpose(source.T, np.asarray(target))
+
+
+def _is_first_query(queries: Block, corpus: Block) -> bool:
+    """A panel costs more than one query saves by it, so it is built only for a corpus that is asked again."""
+    few = len(queries) <= _FEW_QUERIES < len(corpus) and len(queries.sizes) <= _FEW_SETS
+    if not few or "asked" in corpus.memo:
+        return False
+    corpus.memo["asked"] = True
+    return True

@@ -184,7 +184,7 @@ def _kernel(formula: str, flipped: bool) -> Any:
         a: Sets, sizes_a: Any, b: Sets, sizes_b: Any, rows_a: Any, rows_b: Any, pairs: Any,
         credit: int, bits: Any, work: Workspace, gains: Any,
     ) -> None:  # fmt: skip
-        """Set `gains[k]`, for each k of `pairs`, from a[rows_a[k]] and b[rows_b[k]]; -1 if a has too many items."""
+        """Set `gains[k]` for each k of `pairs`; -1 where a[rows_a[k]] has too many distinct items."""
         current, fits, lane = -1, False, 0
         for unused in range(LANES):
             work.tenants[unused] = -1

@@ -8,7 +8,6 @@ twice, so its similarities add up to at most `u = sum over t of min(h_a[t], h_b[
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from gpuseq import ragged
@@ -17,7 +16,7 @@ from gpuseq.backends.cpu.counts import Sets, members
 from gpuseq.backends.cpu.output import distance_from_gain
 from gpuseq.backends.cpu.prepared import cached, sets_of
 from gpuseq.backends.cpu.scratch import slots_for
-from gpuseq.backends.cpu.vectors import load, minimum, set_bits, splat, store
+from gpuseq.backends.cpu.vectors import load, lowest_bit, minimum, set_bits, splat, store
 from gpuseq.blocks import Block
 from gpuseq.costs import UNIT
 from gpuseq.scoring import Terms
@@ -154,10 +153,10 @@ def _survivors(
                 reach_a[i], reach_b[j]
             )
         for start in range(0, len(flags), _SPAN):
-            close = np.uint64(set_bits(load(flags, start, _SPAN) > 0))
+            close = set_bits(load(flags, start, _SPAN) > 0)
             while close:
-                j = start + np.int64(trailing_zeros(close))
-                close &= close - np.uint64(1)
+                j = start + lowest_bit(close)
+                close &= close - 1
                 found[count] = i * len(m) + j
                 count += 1
                 spent += prices.pair + (prices.set + prices.cell * n[i]) * m[j]

@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 from gpuseq.backends.cpu.compiling import inlined
 from gpuseq.backends.cpu.vectors import bitcast, convert, load, load_mask, select, splat, store
 
-MAX_DENSE_ROWS = 8192
 _CELLS_PER_WEIGHTED_PLACE = 48
 """Adding a weight along this much of a dense row costs about as much as one sparse addition."""
 
-_PLANE_CAPACITY = 15
+_ROWS_AT_ONCE = 28
+"""Five planes count to 31, and rows come four at a time."""
+
 _EVERY_BIT, _EVERY_PAIR, _EVERY_NIBBLE = 0x5555555555555555, 0x3333333333333333, 0x0F0F0F0F0F0F0F0F
+_EVERY_FOURTH_BIT = 0x1111111111111111
 
 
 class Sets(NamedTuple):
@@ -61,7 +63,8 @@ def index_strip(
 
     weighted, group = len(sets.weights) > 0, 8 * group_bytes
     row_bytes = (len(cell_sets) + group - 1) // group * group_bytes
-    room = min(MAX_DENSE_ROWS, (len(dense) - dense_end) // row_bytes)
+    first_dense, dense_end = dense_end, max(dense_end, row_bytes)  # the row at 0 stays zero, for padding
+    room = max(0, (len(dense) - dense_end) // row_bytes)
     least = len(cell_sets) // _CELLS_PER_WEIGHTED_PLACE if weighted else 1 + (len(cell_sets) > group)
     while found > room:
         wanting = 0
@@ -71,7 +74,6 @@ def index_strip(
             break
         least += least // 2 + 1
 
-    first_dense = dense_end
     for code in items[:found]:
         count = slots[code]
         is_dense = count >= least
@@ -103,107 +105,110 @@ def _interleave(low: Any, high: Any, shift: int, mask: int) -> Any:
     return (low & mask) | ((high << shift) & ~mask), ((low >> shift) & mask) | (high & ~mask)
 
 
+@inlined
+def _add_three(a: Any, b: Any, c: Any) -> Any:
+    """Bit by bit: the sum and the carry."""
+    return a ^ b ^ c, (a & b) | (c & (a | b))
+
+
 @cache
 def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -> Any:
     """`count`, for one kind of strip. Where `based`, counts start from the bytes of `base` and not from 0."""
-    kind, words, helper = (
-        counter.type,
-        group_bytes // 8,
-        inlined(variant=(counter, weighted, group_bytes, based)),
-    )
-    span = 64 if weighted else group_bytes
+    kind, words, span = counter.type, group_bytes // 8, 64 if weighted else group_bytes
+    helper = inlined(variant=(counter, weighted, group_bytes, based))
 
     @helper
     def initial(base: Any, cell: int) -> Any:
         return convert(load(base, cell, span), kind) if based else splat(0, kind, span)
 
     @helper
-    def add_bytes(counts: Any, base: Any, cell: int, nibbles: Any, is_first: bool) -> None:
-        before = initial(base, cell) if is_first else load(counts, cell, span)
-        store(counts, cell, before + convert(bitcast(nibbles & _EVERY_NIBBLE, np.uint8), kind))
+    def bits(dense: Any, start: int) -> Any:
+        return bitcast(load(dense, start, span), np.uint64)
 
     @helper
     def add_planes(
         counts: Any, base: Any, first: int, last: int, dense: Any, rows: Any, is_first: bool, few: bool
     ) -> None:
+        """Add three rows if `few`, or else a multiple of four. Planes that stay 0 cost nothing."""
         for group in range(first // (8 * span), (last + 8 * span - 1) // (8 * span)):
-            ones = twos = fours = eights = splat(0, np.uint64, words)
-            for row in rows:
-                carry = bitcast(load(dense, row + group * span, span), np.uint64)
-                ones, carry = ones ^ carry, ones & carry
-                twos, carry = twos ^ carry, twos & carry
-                if not few:
-                    fours, eights = fours ^ carry, eights | (fours & carry)
+            ones = twos = fours = eights = sixteens = splat(0, np.uint64, words)
+            at = group * span
+            if few:
+                ones, twos = _add_three(
+                    bits(dense, rows[0] + at), bits(dense, rows[1] + at), bits(dense, rows[2] + at)
+                )
+            for k in range(0 if few else len(rows) // 4):
+                four = rows[4 * k :]
+                ones, two = _add_three(ones, bits(dense, four[0] + at), bits(dense, four[1] + at))
+                ones, another = _add_three(ones, bits(dense, four[2] + at), bits(dense, four[3] + at))
+                twos, carry = _add_three(twos, two, another)
+                fours, carry = fours ^ carry, fours & carry
+                eights, sixteens = eights ^ carry, sixteens | (eights & carry)
             low_even, low_odd = _interleave(ones, twos, 1, _EVERY_BIT)
             high_even, high_odd = _interleave(fours, eights, 1, _EVERY_BIT)
             bits_0_4, bits_2_6 = _interleave(low_even, high_even, 2, _EVERY_PAIR)
             bits_1_5, bits_3_7 = _interleave(low_odd, high_odd, 2, _EVERY_PAIR)
             for bit, nibbles in enumerate((bits_0_4, bits_1_5, bits_2_6, bits_3_7)):
-                add_bytes(counts, base, (8 * group + bit) * span, nibbles, is_first)
-                add_bytes(counts, base, (8 * group + bit + 4) * span, nibbles >> 4, is_first)
+                for half, totals in enumerate(
+                    _interleave(nibbles, (sixteens >> bit) & _EVERY_FOURTH_BIT, 4, _EVERY_NIBBLE)
+                ):
+                    cell = (8 * group + 4 * half + bit) * span
+                    before = initial(base, cell) if is_first else load(counts, cell, span)
+                    store(counts, cell, before + convert(bitcast(totals, np.uint8), kind))
 
     if weighted:
 
         @helper
         def add_dense(
-            counts: Any, base: Any, first: int, last: int, dense: Any, rows: Any, weights: Any
+            counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, count: int
         ) -> None:
+            rows, weights = notes[0], notes[1]
             for cell in range(first // (2 * span) * 2 * span, last, 2 * span):
                 left, right = initial(base, cell), initial(base, cell + span)
-                for k, row in enumerate(rows):
-                    left = select(load_mask(dense, 8 * row + cell, span), left + weights[k], left)
-                    right = select(load_mask(dense, 8 * row + cell + span, span), right + weights[k], right)
+                for k in range(count):
+                    left = select(load_mask(dense, 8 * rows[k] + cell, span), left + weights[k], left)
+                    right = select(
+                        load_mask(dense, 8 * rows[k] + cell + span, span), right + weights[k], right
+                    )
                 store(counts, cell, left)
                 store(counts, cell + span, right)
     else:
 
         @helper
         def add_dense(
-            counts: Any, base: Any, first: int, last: int, dense: Any, rows: Any, weights: Any
+            counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, count: int
         ) -> None:
-            if len(rows) > 3:
-                add_planes(counts, base, first, last, dense, rows[:_PLANE_CAPACITY], True, False)
-            elif len(rows):  # two planes stay zero, and the compiler drops their work
+            rows = notes[0]
+            rows[count] = rows[count + 1] = rows[count + 2] = 0
+            if count <= 3:
                 add_planes(counts, base, first, last, dense, rows, True, True)
             else:
-                for cell in range(first // span * span, last, span):
-                    store(counts, cell, initial(base, cell))
-            for start in range(_PLANE_CAPACITY, len(rows), _PLANE_CAPACITY):
-                add_planes(
-                    counts, base, first, last, dense, rows[start : start + _PLANE_CAPACITY], False, False
-                )
+                for start in range(0, count, _ROWS_AT_ONCE):
+                    some = rows[start : min(start + _ROWS_AT_ONCE, count + 3)]
+                    add_planes(counts, base, first, last, dense, some, start == 0, False)
 
     @helper
     def count(
-        counts: Any,
-        base: Any,
-        first: int,
-        last: int,
-        sets: Sets,
-        s: int,
-        slots: Any,
-        places: Any,
-        dense: Any,
-        notes: Any,
-    ) -> None:
+        counts: Any, base: Any, first: int, last: int, sets: Sets, s: int,
+        slots: Any, places: Any, dense: Any, notes: Any,
+    ) -> None:  # fmt: skip
         """Set `counts[first:last]` for set `s`; other cells may change too. `notes` is scratch."""
-        rows, weights, row_count, any_sparse = notes[0], notes[1], 0, False
+        rows, weights, rare = notes[0], notes[1], notes[2]
+        row_count = rare_count = 0
+        # Which form an item has cannot be predicted, so note it in both lists and advance only one.
         for member in members(sets, s):
             code = sets.codes[member]
             slot = slots[code]
-            rows[np.uint64(row_count)] = ~slot
+            rows[np.uint64(row_count)], rare[np.uint64(rare_count)] = ~slot, code
             if weighted:
                 weights[np.uint64(row_count)] = sets.weights[code]
             row_count += slot < 0
-            any_sparse |= slot > 0
-        add_dense(counts, base, first, last, dense, rows[:row_count], weights)
-        if any_sparse:
-            for member in members(sets, s):
-                code = sets.codes[member]
-                slot = slots[code]
-                if slot > 0:
-                    weight = sets.weights[code] if weighted else 1
-                    for place in range(slot >> 32, (slot >> 32) + (slot & 0xFFFFFFFF)):
-                        counts[places[np.uint64(place)]] += weight
+            rare_count += slot > 0
+        add_dense(counts, base, first, last, dense, notes, row_count)
+        for k in range(rare_count):
+            code = np.uint32(rare[k])
+            start, weight = slots[code] >> 32, sets.weights[code] if weighted else 1
+            for place in range(start, start + (slots[code] & 0xFFFFFFFF)):
+                counts[places[np.uint64(place)]] += weight
 
     return count

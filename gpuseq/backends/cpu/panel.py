@@ -141,7 +141,7 @@ def _index(
     slots: Any,
     places: Any,
     dense: Any,
-) -> tuple[int, int]:
+) -> tuple[np.int64, np.int64]:
     place_count = dense_count = np.int64(0)
     for strip in range(len(strip_items) - 1):
         start = strip_items[strip]

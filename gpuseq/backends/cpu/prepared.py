@@ -21,7 +21,7 @@ def sets_of(block: Block) -> Sets:
     if "sets" not in block.memo:
         weights = _UNWEIGHTED if block.weights is None else block.weights
         arrays = block.sequence_offsets, block.set_offsets, block.codes.view(np.uint32), weights
-        views = [array.view() for array in arrays]
+        views: list[NDArray] = [array.view() for array in arrays]
         for view in views:  # Numba would compile again for each mix of writable and read-only arrays
             view.flags.writeable = False
         block.memo["sets"] = Sets(*views)

@@ -22,3 +22,10 @@ def scratch(name: str, count: int, dtype: DTypeLike) -> NDArray:
 def slots_for(block: Block) -> NDArray[np.int64]:
     """A zero for each item. Every kernel leaves it so."""
     return scratch("slots", block.vocabulary, np.int64)
+
+
+def notes_for(block: Block) -> NDArray[np.int64]:
+    """Three lists, each with room for the items of any one set and a little padding."""
+    if "most codes" not in block.memo:
+        block.memo["most codes"] = int(np.diff(block.set_offsets).max())
+    return scratch("notes", 3 * (block.memo["most codes"] + 4), np.int64).reshape(3, -1)

@@ -199,7 +199,7 @@ def similarity_function(formula: str) -> Any:
     def similarity(c: Any, p: Any, q: Any) -> Any:
         result = Vector(types.int32, c.lanes)
 
-        def generate(context: Any, builder: ir.IRBuilder, *arguments: ir.Value) -> ir.Value:
+        def generate(context: Any, builder: ir.IRBuilder, common: Any, size_a: Any, size_b: Any) -> ir.Value:
             def constant(vector: Vector, value: Any) -> ir.Constant:
                 return vector.llvm([value] * c.lanes)
 
@@ -217,7 +217,9 @@ def similarity_function(formula: str) -> Any:
                 "minimum": lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y),
                 "rint": rint,
             }
-            return costs.trace(formula, *arguments, emit=lambda name, *values: operations[name](*values))
+            return costs.trace(
+                formula, common, size_a, size_b, lambda name, *values: operations[name](*values)
+            )
 
         return result, generate
 

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.compiling import compiled, inlined
-from gpuseq.backends.cpu.counts import MAX_DENSE_ROWS, Sets, counting
+from gpuseq.backends.cpu.counts import Sets, counting
 from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_ROWS, Panel, build
 from gpuseq.backends.cpu.prepared import cached, cached_side, cuts_of, sets_of, streamed_side
-from gpuseq.backends.cpu.scratch import scratch, slots_for
+from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Source, Variant, gain_functions, row_side
 from gpuseq.backends.cpu.vectors import (
     AVX512,
@@ -67,7 +67,7 @@ def sweep(
     def run(_: int) -> None:
         kernel(
             panel, side, sets_of(columns), streamed, sequences, cuts, tickets, triangle, table, factor,
-            slots_for(rows), _workspace(variant, *longest_run, len(members)), crew.stop, flat, steps,
+            slots_for(rows), _workspace(variant, columns, *longest_run, len(members)), crew.stop, flat, steps,
         )  # fmt: skip
 
     crew.share(run, range(min(crew.size, len(cuts) - 1)))
@@ -99,7 +99,7 @@ class Workspace(NamedTuple):
     notes: NDArray[np.int64]
 
 
-def _workspace(variant: Variant, sequences: int, sets: int, members: int) -> Workspace:
+def _workspace(variant: Variant, columns: Block, sequences: int, sets: int, members: int) -> Workspace:
     lanes, total = variant.lanes, _total_type(variant)
     return Workspace(
         scratch("counts", COLUMNS * _count_stride(variant), variant.counter),
@@ -108,7 +108,7 @@ def _workspace(variant: Variant, sequences: int, sets: int, members: int) -> Wor
         scratch("sums", STRIP_ROWS * lanes, total),
         scratch("carries", sequences * lanes, total),
         scratch("found", sequences * members, total),
-        scratch("notes", 2 * (MAX_DENSE_ROWS + 1), np.int64).reshape(2, -1),
+        notes_for(columns),
     )
 
 
@@ -218,7 +218,8 @@ def _kernel(variant: Variant) -> Any:
     @compiled(variant=variant, _nrt=False)
     def sweep_runs(
         panel: Panel, side: Side, sets: Sets, streamed: Side, sequences: Any, cuts: Any, tickets: Any,
-        triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any, gains: Any, steps: Any,
+        triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any,
+        gains: Any, steps: Any,
     ) -> None:  # fmt: skip
         """The sequences go in the runs between `cuts`, which threads share by taking `tickets`."""
         _clear(work.rises)

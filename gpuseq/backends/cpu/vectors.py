@@ -19,7 +19,8 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_FORCED_FEATURES = vars(config)["CPU_FEATURES"]
+_FEATURES = (get_host_cpu_features() if _FORCED_FEATURES is None else _FORCED_FEATURES).split(",")
 AVX512, AVX2 = "+avx512bw" in _FEATURES, "+avx2" in _FEATURES
 ALIGNMENT = 64
 
@@ -34,7 +35,7 @@ def aligned(count: int, dtype: DTypeLike, make: Callable[..., NDArray] = np.empt
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Type, lanes: int) -> None:
+    def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         self.is_float = isinstance(dtype, types.Float)
         self.is_signed = getattr(dtype, "signed", False)
@@ -208,6 +209,12 @@ def spread_last(vector: Any) -> Any:
 @operation
 def count_bits(vector: Any) -> Any:
     return vector, lambda context, builder, value: elementwise(builder, "ctpop", value)
+
+
+@operation
+def lowest_bit(bits: Any) -> Any:
+    """The position of the lowest 1 of an int64."""
+    return bits, lambda context, builder, value: builder.cttz(value, ir.IntType(1)(0))
 
 
 @operation

@@ -37,7 +37,9 @@ def fit_encoder(
     seed: int | None = 0,
     device: torch.device | str = "cpu",
     progress: Progress = False,
-    **bulk: Any,
+    backend: str = "auto",
+    workers: int | None = None,
+    client: Any = None,
 ) -> SequenceEncoder:
     """Train an encoder whose vectors are close where the sequences are.
 
@@ -53,8 +55,9 @@ def fit_encoder(
         seed: The same seed gives the same model on the same CPU and number of threads. None draws one.
         device: Where PyTorch trains, and where the encoder stays.
         progress: True for a bar, or a function of (done, total).
-        bulk: `backend`, `workers` or `client`, for the exact distances.
+        backend, workers, client: As for `cdist`, for the exact distances.
     """
+    bulk = {"backend": backend, "workers": workers, "client": client}
     X, given, device = pack(X), as_measure(measure), checked_device(device)
     checked_count("dimensions", dimensions, 1, MAX_DIMENSIONS)
     steps = min(max(len(X) // 30, 100), 400) if steps is None else checked_count("steps", steps, 1, 10**7)
