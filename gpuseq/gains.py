@@ -46,13 +46,13 @@ class CostTable:
     """Costs in units for every possible (c, p, q) with p among `sizes_a` and q among `sizes_b`.
 
     With `i` and `j` the positions of p and q in those rising arrays, the cost is `values[starts[j] + c, i]`.
-    Small intersections, the usual ones, lie close together.
+    Small intersections, the usual ones, lie close together. The values are int32 unless they need int64.
     """
 
     sizes_a: NDArray[np.int64]
     sizes_b: NDArray[np.int64]
     starts: NDArray[np.int64]
-    values: NDArray[np.int32] | NDArray[np.int64]
+    values: NDArray
     symmetric: bool
 
     @staticmethod
@@ -74,7 +74,7 @@ class CostTable:
             if values.dtype == np.int32 and costs.max() >= 2**31:
                 values = values.astype(np.int64)
             values[starts[j] * width :][places[:count]] = costs
-        table: Any = values.reshape(starts[-1], width)
+        table = values.reshape(starts[-1], width)
         symmetric = known_symmetric or all(
             (
                 table[starts[j:-1, None] + np.arange(top + 1), j] == table[starts[j] : starts[j + 1], j:].T
