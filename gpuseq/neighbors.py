@@ -105,7 +105,7 @@ def radius_neighbors(
 
 
 def _scan(job: Job, backend: str, workers: int | None, client: Any, progress: Progress) -> neighbors.Scan:
-    force = workforce(backend, workers, client, job.work)
+    force = workforce(job, backend, workers, client, job.work, len(job.x) * len(job.y))
     if isinstance(force, Cluster):
         return partial(remote.scan, job, cluster=force, progress=progress)
     return partial(search.scan, job, backends=force, progress=progress)

@@ -1,5 +1,6 @@
 """Distances of one pair, of matched pairs, and of all pairs."""
 
+import math
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -60,11 +61,10 @@ def cdist(
     if isinstance(out, str | os.PathLike):
         from gpuseq.engine.disk import fill_store
 
-        return fill_store(
-            job, out, checked_dtype(dtype), workforce(backend, workers, client, job.work), progress
-        )
+        force = workforce(job, backend, workers, client, job.work, math.prod(job.shape))
+        return fill_store(job, out, checked_dtype(dtype), force, progress)
     out = output(out, job.shape, dtype)
-    force = workforce(backend, workers, client, job.work, on_gpu(out), out.size)
+    force = workforce(job, backend, workers, client, job.work, out.size, on_gpu(out))
     if isinstance(force, Cluster):
         remote.fill_matrix(job, out, force, progress)
     else:
@@ -91,7 +91,7 @@ def pdist(
             f"pdist, unlike cdist, needs a symmetric measure; {job.measure} is not, on these sets"
         )
     out = output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
-    force = workforce(backend, workers, client, job.work, on_gpu(out), out.size)
+    force = workforce(job, backend, workers, client, job.work, out.size, on_gpu(out))
     if isinstance(force, Cluster):
         remote.fill_condensed(job, out, force, progress)
     else:
@@ -112,13 +112,15 @@ def paired(
     client: Any = None,
 ) -> Any:
     """The distance from `X[i]` to `Y[i]`, for each i. The keywords are those of `cdist`."""
+    if Y is None:
+        raise TypeError("paired needs a second collection, Y; got None")
     job = Job(X, Y, measure)
     if len(job.x) != len(job.y):
         raise ValueError(
             f"paired needs equally many sequences; X has {len(job.x):,} and Y has {len(job.y):,}"
         )
     out = output(out, (len(job.x),), dtype)
-    force = workforce(backend, workers, client, matrix.paired_work(job.x, job.y), on_gpu(out), out.size)
+    force = workforce(job, backend, workers, client, matrix.paired_work(job.x, job.y), out.size, on_gpu(out))
     if isinstance(force, Cluster):
         remote.fill_paired(job, out, force, progress)
     else:

@@ -170,4 +170,5 @@ def _to_units(name: str, results: Any, scale: float, **arguments: NDArray) -> ND
             f"the {name} function gave {values.flat[bad]} for {where}; "
             f"a cost must be finite, not negative, and at most {MAX_COST:,}"
         )
-    return np.rint(values * UNIT).astype(np.int64)
+    # Snap to 2**-20 of a unit first, or a rounding error would tip an exact half, and with it the symmetry.
+    return np.rint(values * UNIT + 2.0**32 - 2.0**32).astype(np.int64)

@@ -1,6 +1,6 @@
 """Ragged storage for many sequences of sets."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, overload
@@ -172,6 +172,8 @@ class Sequences:
 
 def one_per_sequence(values: Iterable[Any], count: int, name: str) -> NDArray:
     """A column of ids or labels. Only numbers of one type leave Python objects, so 1 never becomes "1"."""
+    if isinstance(values, Mapping | set | frozenset):
+        raise TypeError(f"{name} must be listed in the order of the sequences; got a {type(values).__name__}")
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iufbM":
         column = values.copy()
     else:

@@ -122,6 +122,7 @@ def test_cuda_raises_with_the_cure_and_auto_warns_once(monkeypatch, expected, br
         raise RuntimeError(error)
 
     monkeypatch.setattr(backends, "_WORTH_A_GPU", 0)
+    monkeypatch.setattr(backends, "_PAIRS_FOR_A_GPU", 0)
     monkeypatch.setattr(backends, "_warned_of_gpu", False)
     monkeypatch.setattr(cuda, "is_installed", lambda: True)
     with emulated(Gpu(0)) as xp:

@@ -109,3 +109,9 @@ assert gpuseq.distance("kitten", "sitting") == gpuseq.cdist(["kitten"], ["sittin
 print(*{"numba", "cupy", "torch", "sklearn", "dask", "scipy"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("labels", [{"v": 0, "u": 1}, {0, 1}])
+def test_labels_with_no_order_are_refused(labels):
+    with pytest.raises(TypeError, match="in the order of the sequences"):
+        gpuseq.pack({"u": "ab", "v": "b"}, labels=labels)

@@ -158,3 +158,28 @@ def test_the_last_entries_of_results_with_over_two_billion():
     corner = gpuseq.cdist(X[46_339:46_342])
     assert (gpuseq.cdist(X[:46_342])[-3:, -3:] == corner).all()
     assert (gpuseq.pdist(X)[-3:] == gpuseq.pdist(X[-3:])).all()
+
+
+def test_rounding_does_not_make_a_symmetric_function_asymmetric(backend):
+    X = [[set(range(size))] for size in range(1, 70, 3)] + [[set(range(32))]]
+    measure = gpuseq.Measure(cost=lambda c, p, q: 1 - 0.5 * c / p - 0.5 * c / q)
+    square = gpuseq.cdist(X, measure=measure, backend=backend)
+    assert (gpuseq.pdist(X, measure=measure, backend=backend) == square.T[np.triu_indices(len(X), 1)]).all()
+
+
+@pytest.mark.parametrize("kind", ["edit", "partial"])
+def test_long_sequences_under_an_untabulated_cost_keep_their_bits(backend, kind, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = [[rng.choice(9, rng.integers(4)) for _ in range(length)] for length in (3, 0, 5, 40, 2, 4, 25)]
+    measure = gpuseq.Measure(kind, lambda c, p, q: 1 - c / p, delete=np.sqrt, item_weights={0: 2})
+    expected = gpuseq.cdist(X, measure=measure, backend="numpy")
+    monkeypatch.setattr("gpuseq.gains.MAX_TABLE_ENTRIES", 0)
+    monkeypatch.setattr("gpuseq.engine.untabulated._LARGEST_TABLE", 100)
+    monkeypatch.setattr("gpuseq.engine.untabulated.LIMITS", TileLimits(10, 10, 1000))
+    assert (gpuseq.cdist(X, measure=measure, backend=backend) == expected).all()
+    assert (gpuseq.paired(X, X[::-1], measure=measure, backend=backend) == expected[:, ::-1].diagonal()).all()
+
+
+def test_paired_does_not_take_none_for_the_first_collection():
+    with pytest.raises(TypeError, match="second collection"):
+        gpuseq.paired(["ab"], None)

@@ -7,13 +7,16 @@ import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gpuseq
+from gpuseq import backends
 from gpuseq.backends.cache import BlockCache
 from gpuseq.datasets import make_sequences
+from gpuseq.engine.cluster import workforce
 from gpuseq.engine.job import Job
 
 
@@ -105,3 +108,48 @@ def test_the_cache_drops_what_was_used_longest_ago(X):
     for name in "abacab":
         cache.get(block, name, lambda name=name: built.append(name) or np.zeros(1))
     assert built == list("abcb")
+
+
+def of_shape(count, length, set_size):
+    codes = np.arange(count * length * set_size) % 9973
+    return gpuseq.Sequences.from_codes([length] * count, [set_size] * (count * length), codes, range(9973))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "name"),
+    [
+        ((10, 10, 3), (10, 10, 3), "numpy"),
+        ((100, 1, 1000), (100, 1, 1000), "cpu"),
+        ((1, 3, 1), (1, 100_000, 1), "cpu"),
+        ((1, 1000, 50), (1, 1000, 50), "cpu"),
+    ],
+)
+def test_auto_leaves_numpy_when_few_cells_hide_much_work(x, y, name, monkeypatch):
+    monkeypatch.setattr(backends, "_spent_on_numpy", 0)
+    monkeypatch.setattr(backends, "sys", SimpleNamespace(modules={}))
+    job = Job(of_shape(*x), of_shape(*y), "edit")
+    assert workforce(job, "auto", 1, None, job.work, x[0] * y[0])[0].name == name
+
+
+def test_many_threads_hold_no_more_pairs_than_a_few():
+    few, many = (threads * backends.choose("cpu", threads, 0)[0].limits.sequences ** 2 for threads in (4, 16))
+    assert many <= few
+
+
+def test_an_untabulated_cost_on_long_sequences_needs_no_table_of_cells():
+    X = of_shape(2, 2500, 2)
+    measure = gpuseq.Measure(cost=lambda c, p, q: 1 - c / p, item_weights={0: 0.001})
+    gpuseq.distance([{0}], [{1}], measure, backend="numpy")
+    tracemalloc.start()
+    gpuseq.paired(X[:1], X[1:], measure=measure, backend="numpy")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+def test_the_cache_bounds_the_number_of_tiny_entries(X, monkeypatch):
+    monkeypatch.setattr("gpuseq.backends.cache._MOST_ENTRIES", 2)
+    cache, block, built = BlockCache(budget=1000), Job(X, None, "edit").x, []
+    for name in "abca":
+        cache.get(block, name, lambda name=name: built.append(name) or np.zeros(1))
+    assert built == list("abca")

@@ -205,3 +205,17 @@ def test_the_example_finds_the_topics_only_by_lift_with_support(capsys):
     runpy.run_path(str(Path(__file__).parents[1] / "examples" / "websites.py"))
     found = [line for line in capsys.readouterr().out.splitlines() if "ARI  1.00" in line]
     assert [line.split("  ")[0] for line in found] == ["lift >= 2, min_support=10"]
+
+
+def test_nested_sequences_count_as_their_unions():
+    nested = [[], [{1, 2}, {3}], [{1}, {3}]]
+    expected = gpuseq.set_similarity([set(), {1, 2, 3}, {1, 3}])
+    for form in (nested, gpuseq.pack(nested), list(gpuseq.pack(nested))):
+        assert (gpuseq.set_similarity(form) == expected).all()
+
+
+@pytest.mark.parametrize("visits", [128, 256])
+def test_repeated_entries_do_not_overflow_a_narrow_type(visits):
+    places = np.zeros(visits, int)
+    site = sparse.coo_array((np.ones(visits, np.int8), (places, places)), shape=(1, 2))
+    assert gpuseq.set_similarity(site, np.array([[1, 0]])) == 1

@@ -7,8 +7,9 @@ import warnings
 from numbers import Integral
 from typing import Any
 
-from gpuseq.backends.numpy import NumpyBackend
-from gpuseq.backends.protocol import Backend, BackendUnavailableError
+from gpuseq.backends.numpy import NumpyBackend, surcharge
+from gpuseq.backends.protocol import Backend, BackendUnavailableError, TileLimits
+from gpuseq.blocks import Block
 from gpuseq.measure import require_known
 
 NAMES = ("auto", "cuda", "cpu", "numpy")
@@ -21,16 +22,21 @@ _WORTH_A_GPU = 200_000_000
 _PAIRS_FOR_A_GPU = 256
 """A pair gets one warp at most, so a few pairs leave a GPU idle, however long they are."""
 
+# Each thread holds a tile, so many threads get narrower ones, down to where the lanes would run empty.
+_FULL_TILES, _NARROWEST_TILE = 4, 0.25
+
 _spent_on_numpy = 0.0
 _warned_of_gpu = False
 
 
 def choose(
-    name: str, workers: int | None, work: float, out: Any = None, pairs: float = math.inf
-) -> list[Backend]:
+    name: str, workers: int | None, work: float, out: Any = None,
+    pairs: float = math.inf, sides: tuple[Block, Block] | None = None,
+) -> list[Backend]:  # fmt: skip
     """The workers for a job of about `work` cells in so many `pairs`; the engine gives each a thread.
 
     `out` is the job's target where that is a device array: only its own GPU can fill it.
+    `sides`, with `pairs`, tell whether a job of few cells is really small.
     """
     require_known("backend", name, NAMES)
     threads = thread_count(workers)
@@ -42,11 +48,15 @@ def choose(
         return cuda.workers(out)
     if name == "auto" and work >= _WORTH_A_GPU and pairs >= _PAIRS_FOR_A_GPU and (gpus := _working_gpus()):
         return gpus
-    if name == "numpy" or (name == "auto" and _sooner_on_numpy(work)):
+    beside_cells = surcharge(*sides, work, pairs) if sides and work <= _NUMPY_ALLOWANCE else 0
+    if name == "numpy" or (name == "auto" and _sooner_on_numpy(work, beside_cells)):
         return [NumpyBackend()] * threads
     from gpuseq.backends.cpu.backend import CpuBackend
 
-    return [CpuBackend()] * threads
+    cpu = CpuBackend()
+    narrowing = min(1, max(_NARROWEST_TILE, math.sqrt(_FULL_TILES / threads)))
+    cpu.limits = TileLimits(*(math.ceil(limit * narrowing) for limit in cpu.limits))
+    return [cpu] * threads
 
 
 def thread_count(workers: int | None) -> int:
@@ -59,14 +69,14 @@ def thread_count(workers: int | None) -> int:
     return int(workers)
 
 
-def _sooner_on_numpy(work: float) -> bool:
+def _sooner_on_numpy(work: float, beside_cells: float) -> bool:
     """Small jobs spare a process the wait for compiled code, until they add up to about that wait."""
     global _spent_on_numpy
-    if work <= _TINY:
+    if work <= _TINY and beside_cells <= _NUMPY_ALLOWANCE:
         return True
     if "gpuseq.backends.cpu.backend" in sys.modules:
         return False
-    _spent_on_numpy += work + _NUMPY_CALL
+    _spent_on_numpy += work + beside_cells + _NUMPY_CALL
     return _spent_on_numpy <= _NUMPY_ALLOWANCE
 
 

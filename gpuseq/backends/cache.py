@@ -11,6 +11,9 @@ from gpuseq.blocks import Block
 
 Value = TypeVar("Value")
 
+_MOST_ENTRIES = 1 << 15
+"""A tiny value still holds its key, which may be a rule that was made for one call."""
+
 
 class BlockCache:
     """Least recently used first out. A value says its size by `nbytes`, or is a tuple of arrays."""
@@ -35,6 +38,7 @@ class BlockCache:
                 return self._entries[key][0]
         value: Any = build()
         size = value.nbytes if hasattr(value, "nbytes") else sum(getattr(x, "nbytes", 0) for x in value)
+        size = max(size, self.budget // _MOST_ENTRIES)
         with self._lock:
             self._drop(key)
             self._entries[key] = value, size, weakref.ref(block, lambda _: self._drop(key))

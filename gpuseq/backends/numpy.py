@@ -17,6 +17,9 @@ from gpuseq.gains import GainRule
 
 _BATCH_WORDS = 1 << 19
 
+# Rough times, against that of a cell.
+_ITEM, _WORD, _DIAGONAL = 2, 1 / 16, 300
+
 
 class NumpyBackend(Backend):
     name = "numpy"
@@ -38,6 +41,14 @@ class NumpyBackend(Backend):
         for batch in _batches(a, b, rows_a, rows_b):
             gains[batch] = wavefront(a, b, rows_a[batch], rows_b[batch], rule, crew)
         return gains
+
+
+def surcharge(a: Block, b: Block, cells: float, pairs: float) -> float:
+    """The time, in cells, that large sets and long sequences take here beyond their `cells`."""
+    items = [len(side.codes) / max(len(side), 1) for side in (a, b)]
+    words = min(*items, a.vocabulary) / WORD_BITS
+    diagonals = int(a.lengths.max(initial=0) + b.lengths.max(initial=0))
+    return _ITEM * pairs * sum(items) + _WORD * cells * words + _DIAGONAL * diagonals
 
 
 def wavefront(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew) -> NDArray:

@@ -1,6 +1,5 @@
 """Run a job's tasks on the workers of a Dask cluster."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import islice
@@ -95,11 +94,11 @@ class Cluster:
 
 
 def workforce(
-    backend: str, workers: int | None, client: Any, work: float, out: Any = None, pairs: float = math.inf
+    job: Job, backend: str, workers: int | None, client: Any, work: float, pairs: int, out: Any = None
 ) -> list[Backend] | Cluster:
     """Who does a job, by the keywords of a bulk call. The other arguments are as for `backends.choose`."""
     if client is None:
-        return backends.choose(backend, workers, work, out, pairs)
+        return backends.choose(backend, workers, work, out, pairs, (job.x, job.y))
     if out is not None:
         raise ValueError("out is a GPU array, which a cluster cannot fill: pass a NumPy array")
     return Cluster(client, backend, workers)

@@ -17,6 +17,7 @@ from gpuseq.sequences import Sequences
 
 CELLS_PER_PAIR = 16
 """What a pair costs beside its cells, for progress and for choosing a back end."""
+_ITEMS_PER_CELL = 64
 
 
 class Job:
@@ -65,10 +66,10 @@ class Job:
         """The matrix of `a`, a part of `x`, against `b`, a part of `y`, on the back end's device."""
         results = []
         for step in self.passes:
-            left, right, rule = (
-                (a, b, step.rule) if self.tabulated else untabulated.spell_out(a, b, step.rule)
-            )
-            gains = backend.gains(left, right, rule, crew)
+            if self.tabulated:
+                gains = backend.gains(a, b, step.rule, crew)
+            else:
+                gains = untabulated.gains(backend, a, b, step.rule, crew)
             results.append(
                 backend.distances(gains, a.lengths, b.lengths, step.totals(a, b), step.terms, dtype)
             )
@@ -78,12 +79,11 @@ class Job:
         self, backend: Backend, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, crew: Crew
     ) -> NDArray[np.float64]:
         """The distances of the pairs (a[rows_a[k]], b[rows_b[k]]), on the host."""
+        if not self.tabulated:
+            return backend.to_host(self.distances(backend, a, b, np.float64, crew))[rows_a, rows_b]
         results = []
         for step in self.passes:
-            left, right, rule = (
-                (a, b, step.rule) if self.tabulated else untabulated.spell_out(a, b, step.rule)
-            )
-            gains = backend.to_host(backend.paired_gains(left, right, rows_a, rows_b, rule, crew))
+            gains = backend.to_host(backend.paired_gains(a, b, rows_a, rows_b, step.rule, crew))
             credit_a, credit_b = step.totals(a, b)
             n, m = a.lengths[rows_a], b.lengths[rows_b]
             results.append(distance_from_gain(gains, n, m, credit_a[rows_a], credit_b[rows_b], step.terms))
@@ -91,7 +91,9 @@ class Job:
 
 
 def work(a: Block, b: Block) -> float:
-    return float(len(a.sizes) * len(b.sizes) + CELLS_PER_PAIR * len(a) * len(b))
+    """In cells. Items count too, or a few huge sets would seem to need no threads."""
+    items = len(a.codes) * len(b) + len(b.codes) * len(a)
+    return len(a.sizes) * len(b.sizes) + CELLS_PER_PAIR * len(a) * len(b) + items / _ITEMS_PER_CELL
 
 
 def _pack_second(Y: SequencesLike) -> Sequences:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import coo_array, csr_array, issparse
 
 from gpuseq.measure import checked_universe
 from gpuseq.packing import pack
@@ -64,6 +64,10 @@ def _is_matrix(sets: Any) -> bool:
     return issparse(sets) or len(getattr(sets, "shape", ())) == 2
 
 
+def _is_sequence(entry: Any) -> bool:
+    return isinstance(entry, list | tuple) and len(entry) > 0 and isinstance(entry[0], set | frozenset | list)
+
+
 def _packed(sets: Any, name: str) -> Sequences:
     """Each set as a sequence of its own."""
     if isinstance(sets, Sequences):
@@ -72,8 +76,11 @@ def _packed(sets: Any, name: str) -> Sequences:
         raise TypeError(
             f"{name} must be a list of sets, such as [{{1, 2}}, {{3}}]; got a {type(sets).__name__}"
         )
+    entries = list(sets.values() if isinstance(sets, Mapping) else sets)
+    if any(map(_is_sequence, entries)):
+        return pack(entries).bags()
     try:
-        return pack([members] for members in (sets.values() if isinstance(sets, Mapping) else sets))
+        return pack([members] for members in entries)
     except (TypeError, ValueError) as error:
         error.args = (re.sub(r"^sequence (\d+), set 0", rf"set \1 of {name}", str(error)),)
         raise
@@ -105,6 +112,9 @@ def _from_matrix(matrix: Any, name: str) -> csr_array:
                 f"pass {name} > 0 if it holds counts, or list({name}) if its rows list items"
             )
         matrix = matrix.astype(bool, copy=False)
+    elif matrix.format == "coo":
+        # Repeated entries are about to be added up, which would overflow a narrow type.
+        matrix = coo_array((matrix.data.astype(float), (matrix.row, matrix.col)), shape=matrix.shape)
     rows = csr_array(matrix)
     if not (least := rows.data.min(initial=1)) >= 0:
         raise ValueError(f"{name} holds {least}; a member must be marked by a positive number")

@@ -35,7 +35,7 @@ def set_similarity(
 
     Args:
         A, B: A list or mapping of sets; a sparse matrix or an array of 0 and 1, with a row for each set;
-            or `Sequences`, each of which counts as the union of its sets.
+            or sequences, packed or nested, each of which counts as the union of its sets.
         kind: From 0 to 1: "jaccard", "dice", "cosine", "overlap", "containment" (or "confidence"),
             "normalized_lift" (or "lift", as in `Measure`), and "support", the shared part of the universe.
             Unbounded: "raw_lift", the overlap as a multiple of chance, as in association rules.
