@@ -35,9 +35,10 @@ def test_intersections_beyond_sixteen_bits():
     assert_same_bits(large + list(samples.sequences([2] * 30)))
 
 
-@pytest.mark.parametrize("length", [panel.STRIP_ROWS - 1, panel.STRIP_ROWS, panel.STRIP_ROWS + 1, 300])
+@pytest.mark.parametrize("length", [127, 128, 129, 256, 257])
 @pytest.mark.parametrize("sizes", [(1, 3), (1, 9)])
 def test_sequences_that_cross_strips(length, sizes):
+    assert panel.STRIP_CELLS == 128 * 32 == 256 * 16
     X = samples.sequences([length] * 20 + [length // 2, 3, 1] * 8, sizes=sizes)
     assert_same_bits(X[-5:], X)
     assert (gpuseq.cdist(X, backend="cpu") == gpuseq.cdist(X, X[:], backend="cpu")).all()
@@ -141,7 +142,7 @@ def test_narrower_processors(cpu, features):
         pytest.skip("this processor cannot run AVX2")
     program = """
 from tests.test_cpu import *
-for largest, measure in ((6, "edit"), (6, Measure(cost="cosine")), (9, Measure(cost="cosine"))):
+for largest, measure in ((3, "edit"), (6, "edit"), (3, Measure(cost="cosine")), (6, Measure(cost="cosine")), (9, Measure(cost="cosine"))):
     assert_same_bits(samples.sequences(range(70), sizes=(0, largest))[::-1], samples.uneven(3), measure)
     assert_same_bits(samples.uneven(70, sizes=(0, largest)), None, measure)
 """

@@ -1,5 +1,6 @@
 """Table look-ups on vectors. The shuffles are the only code that is specific to a processor."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from gpuseq.backends.cpu.vectors import AVX2, AVX512, I32, Vector, address, call
 
 CAN_SHUFFLE = AVX512 or AVX2
 SHUFFLE_ENTRIES = 32
+SHORT_SHUFFLE_ENTRIES = 32 if AVX512 else 16
+"""AVX2 permutes a table in parts, so a shorter one is quicker."""
 
 _BYTE = ir.IntType(8)
 
@@ -32,10 +35,10 @@ def gather(array: Any, start: Any, places: Any) -> Any:
 
 
 def shuffle_layout(tables: NDArray) -> NDArray:
-    """Rows of 32 entries, as `shuffle` wants them. AVX2 permutes 16-bit entries as two planes of bytes."""
+    """Rows of entries, as `shuffle` wants them. AVX2 permutes 16-bit entries as two planes of bytes."""
     if AVX512 or tables.dtype != np.uint16:
         return tables
-    planes = tables.view(np.uint8).reshape(-1, SHUFFLE_ENTRIES, 2).transpose(0, 2, 1)
+    planes = tables.view(np.uint8).reshape(*tables.shape, 2).transpose(0, 2, 1)
     return np.ascontiguousarray(planes).reshape(len(tables), -1).view(np.uint16)
 
 
@@ -61,26 +64,24 @@ def _pieces(builder: ir.IRBuilder, vector: ir.Value, size: int) -> list[ir.Value
 
 
 def _words_avx2(builder: ir.IRBuilder, entries: ir.Value, places: ir.Value) -> ir.Value:
-    # The byte shuffle gives 0 where an index has its top bit set, so each half of the table answers alone.
     # The lanes are first put in the order that the interleaving below undoes.
     places = rearrange(builder, places, [*range(8), *range(16, 24), *range(8, 16), *range(24, 32)])
-    halves = [builder.add(places, places.type([shift] * 32)) for shift in (0x70, -16)]
-    quarters = _pieces(builder, builder.bitcast(entries, ir.VectorType(_BYTE, 64)), 16)
-    found = [
-        call(
-            builder,
-            "llvm.x86.avx2.pshuf.b",
-            places.type,
-            rearrange(builder, quarter, [*range(16)] * 2),
-            index,
-        )
-        for quarter, index in zip(quarters, halves * 2, strict=True)
-    ]
+    count, indices = entries.type.count, [places]
+    if count > 16:  # an index with its top bit set gives 0, so each half of the table answers alone
+        indices = [builder.add(places, places.type([shift] * 32)) for shift in (0x70, -16)]
+    planes = []
+    for plane in _pieces(builder, builder.bitcast(entries, ir.VectorType(_BYTE, 2 * count)), count):
+        parts = (rearrange(builder, part, [*range(16)] * 2) for part in _pieces(builder, plane, 16))
+        found = [
+            call(builder, "llvm.x86.avx2.pshuf.b", places.type, *pair)
+            for pair in zip(parts, indices, strict=True)
+        ]
+        planes.append(reduce(builder.or_, found))
     order = [
         byte + 32 * plane for start in (0, 16, 8, 24) for byte in range(start, start + 8) for plane in (0, 1)
     ]
     return builder.bitcast(
-        rearrange(builder, builder.or_(*found[:2]), order, builder.or_(*found[2:])), entries.type
+        rearrange(builder, planes[0], order, planes[1]), ir.VectorType(entries.type.element, 32)
     )
 
 
@@ -91,7 +92,7 @@ def _integers_avx2(builder: ir.IRBuilder, entries: ir.Value, places: ir.Value) -
             call(builder, "llvm.x86.avx2.permd", index.type, part, index)
             for part in _pieces(builder, entries, 8)
         ]
-        for bit in (3, 4):
+        for bit in range(3, entries.type.count.bit_length() - 1):
             is_set = builder.icmp_signed(
                 "<", builder.shl(index, index.type([31 - bit] * 8)), index.type([0] * 8)
             )

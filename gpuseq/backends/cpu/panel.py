@@ -17,7 +17,7 @@ from gpuseq.backends.cpu.scratch import scratch, slots_for
 from gpuseq.backends.cpu.vectors import AVX512, aligned
 from gpuseq.blocks import Block
 
-STRIP_ROWS = 128
+STRIP_CELLS = 4096
 GROUP_BYTES = 128 if AVX512 else 64
 _MAX_DENSE_BYTES = 24 << 20
 _OUTLIER_COST = 1.5
@@ -70,19 +70,18 @@ def split(block: Block, lanes: int) -> Split:
 def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
     """Lay out the sequences `members`, which are not empty and come longest first."""
     cell_sets, first_rows, last_cells = _lay_out(sets_of(block), members, lanes)
-    strip_cells = STRIP_ROWS * lanes
     continues = aligned(len(cell_sets), np.int8)
     continues[:] = -1
     continues[last_cells] = 0
     by_end = np.argsort(last_cells)
     last_cells = last_cells[by_end]
 
-    size, strips = len(block.codes), len(cell_sets) // strip_cells
+    size, strips = len(block.codes), len(cell_sets) // STRIP_CELLS
     items, slots, places = np.empty(size + 1, np.uint32), np.empty(size, np.int64), np.empty(size, np.uint16)
     dense = scratch("dense", _MAX_DENSE_BYTES, np.uint8)
     strip_items = np.zeros(strips + 1, np.int64)
     place_count, dense_count = _index(
-        sets_of(block), cell_sets, strip_cells, slots_for(block), strip_items, items, slots, places, dense
+        sets_of(block), cell_sets, slots_for(block), strip_items, items, slots, places, dense
     )
     kept = aligned(dense_count, np.uint8)
     kept[:] = dense[:dense_count]
@@ -91,8 +90,8 @@ def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
         continues,
         int(last_cells[-1]) // lanes + 1,
         members[by_end],
-        (last_cells % strip_cells).astype(np.uint16),
-        np.searchsorted(last_cells, np.arange(strips + 1) * strip_cells),
+        (last_cells % STRIP_CELLS).astype(np.uint16),
+        np.searchsorted(last_cells, np.arange(strips + 1) * STRIP_CELLS),
         strip_items,
         items[: strip_items[-1]].copy(),
         slots[: strip_items[-1]].copy(),
@@ -106,7 +105,7 @@ def _lay_out(sets: Sets, members: NDArray[np.int64], lanes: int) -> tuple[NDArra
     heights, last_cells = np.zeros(lanes, np.int64), np.empty(len(members), np.int64)
     first_rows = np.zeros(len(sets.sequence_offsets) - 1, np.int64)
     _level(sets, members, heights, first_rows, last_cells)
-    cell_sets = np.full(-(-heights.max() // STRIP_ROWS) * STRIP_ROWS * lanes, -1, np.int32)
+    cell_sets = np.full(-(-heights.max() * lanes // STRIP_CELLS) * STRIP_CELLS, -1, np.int32)
     _fill(sets, members, last_cells, lanes, cell_sets)
     return cell_sets, first_rows, last_cells
 
@@ -134,7 +133,6 @@ def _fill(sets: Sets, members: Any, last_cells: Any, lanes: int, cell_sets: Any)
 def _index(
     sets: Sets,
     cell_sets: Any,
-    cells: int,
     by_code: Any,
     strip_items: Any,
     items: Any,
@@ -145,7 +143,7 @@ def _index(
     place_count = dense_count = np.int64(0)
     for strip in range(len(strip_items) - 1):
         start = strip_items[strip]
-        held = cell_sets[strip * cells : (strip + 1) * cells]
+        held = cell_sets[strip * STRIP_CELLS : (strip + 1) * STRIP_CELLS]
         share = dense[: dense_count + (len(dense) - dense_count) // (len(strip_items) - 1 - strip)]
         found, place_count, dense_count = index_strip(
             sets, held, GROUP_BYTES, by_code, items[start:], places, place_count, share, dense_count

@@ -17,7 +17,14 @@ from numpy.typing import NDArray
 
 from gpuseq import costs, ragged
 from gpuseq.backends.cpu.compiling import inlined
-from gpuseq.backends.cpu.lookups import CAN_SHUFFLE, SHUFFLE_ENTRIES, gather, shuffle, shuffle_layout
+from gpuseq.backends.cpu.lookups import (
+    CAN_SHUFFLE,
+    SHORT_SHUFFLE_ENTRIES,
+    SHUFFLE_ENTRIES,
+    gather,
+    shuffle,
+    shuffle_layout,
+)
 from gpuseq.backends.cpu.vectors import Vector, convert, elementwise, load, operation, splat
 from gpuseq.blocks import Block
 from gpuseq.gains import CostTable, GainRule
@@ -35,6 +42,7 @@ class Variant(NamedTuple):
     row_credits: bool = False
     formula: str = ""
     flipped: bool = False
+    entries: int = 0
 
     @property
     def lanes(self) -> int:
@@ -91,13 +99,14 @@ _NO_TABLE = np.empty((0, 0), np.int32)
 def _shuffle(rule: GainRule, sizes_p: tuple[int, ...], sizes_q: tuple[int, ...], short: bool) -> Source:
     starts = _shuffle_starts(np.array(sizes_p))
     c, p, q = ragged.positions(starts), np.array(sizes_p)[ragged.owners(starts)], np.array(sizes_q)[:, None]
-    gains = np.zeros((len(q), SHUFFLE_ENTRIES), np.int64)
+    entries = SHORT_SHUFFLE_ENTRIES if len(c) <= SHORT_SHUFFLE_ENTRIES else SHUFFLE_ENTRIES
+    gains = np.zeros((len(q), entries), np.int64)
     gains[:, : len(c)] = rule(np.minimum(c, np.maximum(q, 1)), p, q)
     factor = max(1, int(np.gcd.reduce(gains, axis=None)))
     state = np.dtype(np.uint16 if short and gains.max() // factor < 1 << 16 else np.int32)
     return Source(
         rule,
-        Variant("shuffle", np.dtype(np.uint8), state),
+        Variant("shuffle", np.dtype(np.uint8), state, entries=entries),
         shuffle_layout((gains // factor).astype(state)),
         factor,
     )
@@ -130,7 +139,7 @@ def row_side(block: Block, rule: GainRule, variant: Variant) -> Side:
 def column_side(block: Block, rule: GainRule, variant: Variant) -> Side:
     """By set, for the side that streams past."""
     if variant.source == "shuffle":
-        return Side(_ranks(block, block.distinct_sizes) * SHUFFLE_ENTRIES, np.empty(0, variant.state))
+        return Side(_ranks(block, block.distinct_sizes) * variant.entries, np.empty(0, variant.state))
     credits = rule.credit_b(block.sizes) + (0 if variant.row_credits else rule.credit_a.units[0])
     if isinstance(rule.cost, CostTable):
         starts = rule.cost.starts[_ranks(block, rule.cost.sizes_b)] * len(rule.cost.sizes_a)
@@ -142,13 +151,13 @@ def column_side(block: Block, rule: GainRule, variant: Variant) -> Side:
 def gain_functions(variant: Variant) -> tuple[Any, Any]:
     """`column(side, table, s)`, which prepares a set, and `gain(counts, side, cell, table, column)`."""
     lanes, state, row_credits = variant.lanes, variant.state.type, variant.row_credits
-    flipped, helper = variant.flipped, inlined(variant=variant)
+    flipped, entries, helper = variant.flipped, variant.entries, inlined(variant=variant)
 
     if variant.source == "shuffle":
 
         @helper
         def table_of(side: Side, table: Any, s: int) -> Any:
-            return load(table, side.keys[np.uint64(s)], SHUFFLE_ENTRIES)
+            return load(table, side.keys[np.uint64(s)], entries)
 
         @helper
         def shuffled(counts: Any, side: Side, cell: int, table: Any, column: Any) -> Any:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.backends.cpu.counts import Sets, counting
-from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_ROWS, Panel, build
+from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_CELLS, Panel, build
 from gpuseq.backends.cpu.prepared import cached, cached_side, cuts_of, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Source, Variant, gain_functions, row_side
@@ -41,6 +41,8 @@ COLUMNS = 4 if AVX512 else 2
 _RUN_SETS = 1024
 """How many sets stream past a strip before the next: enough to repay loading its index into the cache."""
 _SETS_PER_SEQUENCE = 8
+_STRIDE = STRIP_CELLS + 320
+"""Between the columns' counts: skewed, or they would compete for the same cache sets."""
 
 
 def sweep(
@@ -102,10 +104,10 @@ class Workspace(NamedTuple):
 def _workspace(variant: Variant, columns: Block, sequences: int, sets: int, members: int) -> Workspace:
     lanes, total = variant.lanes, _total_type(variant)
     return Workspace(
-        scratch("counts", COLUMNS * _count_stride(variant), variant.counter),
-        scratch("rises", STRIP_ROWS * lanes, variant.state),
+        scratch("counts", COLUMNS * _STRIDE, variant.counter),
+        scratch("rises", STRIP_CELLS, variant.state),
         scratch("borders", (sets + 4) * lanes, variant.state),
-        scratch("sums", STRIP_ROWS * lanes, total),
+        scratch("sums", STRIP_CELLS, total),
         scratch("carries", sequences * lanes, total),
         scratch("found", sequences * members, total),
         notes_for(columns),
@@ -114,11 +116,6 @@ def _workspace(variant: Variant, columns: Block, sequences: int, sets: int, memb
 
 def _total_type(variant: Variant) -> type:
     return np.uint32 if variant.state == np.uint16 else np.int64
-
-
-def _count_stride(variant: Variant) -> int:
-    # Skewed, or the columns' counts would compete for the same cache sets.
-    return STRIP_ROWS * variant.lanes + 320
 
 
 @inlined
@@ -136,7 +133,7 @@ def _clear(array: Any) -> None:
 @cache
 def _kernel(variant: Variant) -> Any:
     lanes, state, total = variant.lanes, variant.state.type, _total_type(variant)
-    cells, stride = STRIP_ROWS * lanes, _count_stride(variant)
+    strip_rows = STRIP_CELLS // lanes
     count = counting(variant.counter, variant.weighted, GROUP_BYTES, variant.source == "shuffle")
     column_of, gain = gain_functions(variant)
     helper = inlined(variant=variant)
@@ -158,14 +155,14 @@ def _kernel(variant: Variant) -> Any:
             u, on = load(work.rises, cell, lanes), load(continues, at, lanes) < 0
             u, v0 = _cell(gain(load(counts, cell, lanes), side, at, table, column0), u, v0, on)
             if width > 1:
-                u, v1 = _cell(gain(load(counts, stride + cell, lanes), side, at, table, column1), u, v1, on)
+                u, v1 = _cell(gain(load(counts, _STRIDE + cell, lanes), side, at, table, column1), u, v1, on)
             if COLUMNS > 2 and width > 2:
                 u, v2 = _cell(
-                    gain(load(counts, 2 * stride + cell, lanes), side, at, table, column2), u, v2, on
+                    gain(load(counts, 2 * _STRIDE + cell, lanes), side, at, table, column2), u, v2, on
                 )
             if COLUMNS > 3 and width > 3:
                 u, v3 = _cell(
-                    gain(load(counts, 3 * stride + cell, lanes), side, at, table, column3), u, v3, on
+                    gain(load(counts, 3 * _STRIDE + cell, lanes), side, at, table, column3), u, v3, on
                 )
             store(work.rises, cell, u)
         store(borders, border, v0)
@@ -182,7 +179,7 @@ def _kernel(variant: Variant) -> Any:
             running += convert(load(work.rises, row * lanes, lanes), total)
             store(work.rises, row * lanes, splat(0, state, lanes))
             store(work.sums, row * lanes, running)
-            running = select(load(panel.continues, strip * cells + row * lanes, lanes) < 0, running, 0)
+            running = select(load(panel.continues, strip * STRIP_CELLS + row * lanes, lanes) < 0, running, 0)
         store(work.carries, k * lanes, running)
         found = work.found[k * len(panel.members) :]
         for member in range(panel.strip_members[strip], panel.strip_members[strip + 1]):
@@ -193,11 +190,11 @@ def _kernel(variant: Variant) -> Any:
         panel: Panel, strip: int, side: Side, sets: Sets, streamed: Side, sequences: Any,
         triangle: bool, table: Any, slots: Any, work: Workspace, stop: Any,
     ) -> None:  # fmt: skip
-        origin, bottom = strip * cells, min(STRIP_ROWS, panel.height - strip * STRIP_ROWS)
+        origin, bottom = strip * STRIP_CELLS, min(strip_rows, panel.height - strip * strip_rows)
         base, border = side.keys[origin:], 0
         for k, sequence in enumerate(sequences):
             first, end = sets.sequence_offsets[sequence], sets.sequence_offsets[sequence + 1]
-            top = max(0, panel.first_rows[sequence] - strip * STRIP_ROWS) if triangle else 0
+            top = max(0, panel.first_rows[sequence] - strip * strip_rows) if triangle else 0
             if top < bottom:
                 for s in range(first, end, COLUMNS):
                     if is_raised(stop):
@@ -205,7 +202,7 @@ def _kernel(variant: Variant) -> Any:
                     width = min(COLUMNS, end - s)
                     for column in range(width):
                         count(
-                            work.counts[column * stride :], base, top * lanes, bottom * lanes,
+                            work.counts[column * _STRIDE :], base, top * lanes, bottom * lanes,
                             sets, s + column, slots, panel.places, panel.dense, work.notes,
                         )  # fmt: skip
                     place = (border + s - first) * lanes
