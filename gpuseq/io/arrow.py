@@ -15,6 +15,14 @@ from gpuseq.io.times import Typed
 
 Cells: TypeAlias = pa.ChunkedArray | list
 PIECE = 1 << 17
+# The types of time that NumPy can sort as they are.
+_ORDERED = (
+    pa.types.is_timestamp,
+    pa.types.is_date,
+    pa.types.is_duration,
+    pa.types.is_integer,
+    pa.types.is_floating,
+)
 
 
 def events_of(cells_of: Callable[[Any], Cells], options: Options) -> Events:
@@ -69,16 +77,17 @@ def _times(cells: Cells, local: bool) -> Column | Typed:
     if isinstance(cells, list) or not len(cells):
         return _values(cells)
     kind = cells.type
-    if pa.types.is_timestamp(kind) and kind.tz and local:
+    zoned = pa.types.is_timestamp(kind) and kind.tz is not None
+    if zoned and local:
         cells = pc.local_timestamp(cells)
-    elif pa.types.is_duration(kind):
-        cells = cells.cast(pa.int64())
-    elif not (pa.types.is_timestamp(kind) or pa.types.is_date(kind) or _is_number(kind)):
+    elif not any(is_kind(kind) for is_kind in _ORDERED):
         return _values(cells)
     absent = pc.is_null(cells, nan_is_null=True).to_numpy()
     # NumPy has no missing integer, and floats would round large ones.
     filled = cells.fill_null(0) if cells.null_count and pa.types.is_integer(kind) else cells
-    return Typed(_copied(filled, lambda chunk: chunk.to_numpy(zero_copy_only=False)), absent)
+    return Typed(
+        _copied(filled, lambda chunk: chunk.to_numpy(zero_copy_only=False)), absent, zoned and not local
+    )
 
 
 def _copied(cells: pa.ChunkedArray, convert: Callable[[pa.Array], NDArray]) -> NDArray:
@@ -90,10 +99,6 @@ def _copied(cells: pa.ChunkedArray, convert: Callable[[pa.Array], NDArray]) -> N
             copy[start : start + len(piece)] = convert(piece)
             start += len(piece)
     return copy
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
 
 def native_array(values: Sequence) -> pa.Array | None:

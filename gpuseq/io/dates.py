@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ _ORDERS = (
     *("Ym", "mY", "bY", "BY", ""),
 )
 _PART = re.compile(r"[0-9]+|[A-Za-z]+")
+# What strptime has no letter for: the ends of 1st, Sept and Jan.
+_FLOURISH = re.compile(r"(?<=[0-9])(?:st|nd|rd|th)\b|(?<=sep)t\b\.?|(?<=[a-z]{3})\.(?= )", re.IGNORECASE)
 _CLOCK_START = re.compile(r"(?:^|T|,? +)(?=[0-9]{1,2}:[0-9]{2})")
 _CLOCK = re.compile(r"([0-9]{1,2})(:[0-9:.,]+) *(?:([AP])\.?M\.?)? *(UTC$|GMT$|Z$|[+-].*)?")
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), datetime(1970, 1, 1)
@@ -42,10 +44,11 @@ class Dates(NamedTuple):
 def readings(texts: list[str], date_format: str | None) -> list[Dates]:
     """Every reading that fits all the texts; at least one."""
     if date_format and re.search("%[HIXc]", date_format):
-        moments = _each(texts, lambda text: datetime.strptime(text, date_format), f"{date_format!r}")
+        moments = _parsed(texts, date_format)
         return [Dates(date_format, _ticks(moments).view("M8[us]"), _offsets(moments, np.arange(len(texts))))]
     split = [[*_CLOCK_START.split(text, maxsplit=1), ""] for text in texts]
     day_codes, days = factorize(parts[0] for parts in split)
+    days = days if date_format else [_FLOURISH.sub("", day) for day in days]
     clock_codes, clock_texts = factorize(parts[1] for parts in split)
     clocks = _each(clock_texts, _clock, "a time of day such as 14:30:05+01:00", clock_codes)
     since_midnight, offsets = _ticks(clocks)[clock_codes], _offsets(clocks, clock_codes)
@@ -53,7 +56,7 @@ def readings(texts: list[str], date_format: str | None) -> list[Dates]:
     found, failures = [], [Unreadable(0, "is neither a number nor a date in a known format")]
     for candidate in [date_format] if date_format else _candidates(days[0]):
         try:
-            midnights = _each(days, _parser(candidate), f"{candidate!r}", day_codes)
+            midnights = _parsed(days, candidate, day_codes)
         except Unreadable as failure:
             failures.insert(0 if date_format else len(failures), failure)
         else:
@@ -77,8 +80,8 @@ def _candidates(day: str) -> Iterator[str]:
             yield first + "".join(f"%{part}{after}" for part, after in zip(order, separators, strict=True))
 
 
-def _parser(date_format: str) -> Callable[[str], datetime]:
-    return lambda text: datetime.strptime(text, date_format)
+def _parsed(texts: list[str], date_format: str, codes: NDArray | None = None) -> list[datetime]:
+    return _each(texts, lambda text: datetime.strptime(text, date_format), repr(date_format), codes)
 
 
 def _clock(text: str) -> datetime:
@@ -94,7 +97,7 @@ def _clock(text: str) -> datetime:
 
 
 def _each(
-    texts: list[str], parse: Callable[[str], datetime], expected: str, codes: Any = None
+    texts: list[str], parse: Callable[[str], datetime], expected: str, codes: NDArray | None
 ) -> list[datetime]:
     """Parse `texts`, which are the distinct parts of longer texts if `codes` says which part each has."""
     parsed: list[datetime] = []

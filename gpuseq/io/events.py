@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -155,12 +156,23 @@ def _locator(locators: list[Callable[[int], str]], counts: list[int]) -> Callabl
 
 def _across_files(columns: list[Column], what: str) -> Column:
     if len(columns) > 1:
-        kinds = [{isinstance(value, str) for value in column.values} for column in columns]
-        if {True} in kinds and {False} in kinds:
-            raise ValueError(
-                f"the {what} are text in some files and not in others, so they would never match"
-            )
+        refuse_other_types([column.values for column in columns], what)
     return joined(columns).compact()
+
+
+def refuse_other_types(files: Sequence[Sequence], what: str) -> None:
+    """Refuse files whose values are of different types, and so cannot be equal."""
+    kinds = [{isinstance(value, str) for value in values} for values in files]
+    if {True} in kinds and {False} in kinds:
+        raise ValueError(f"the {what} are text in some files and not in others, so they would never match")
+    # pandas writes whole numbers with a point in just those files in which the column has a gap.
+    pointed = [values for values in files if all(str(value).endswith(".0") for value in values)]
+    wholes = {value[:-2] for values in pointed for value in values if isinstance(value, str)}
+    if wholes and (twins := wholes.intersection(chain.from_iterable(files))):
+        raise ValueError(
+            f"the {what} are written like '{min(twins)}.0' in some files and like {min(twins)!r} in others, "
+            "so they would never match: save them all in one way"
+        )
 
 
 def _labels(ids: Column, labels: Column, locate: Callable[[int], str]) -> list:

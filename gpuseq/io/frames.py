@@ -57,9 +57,8 @@ def _cells(series: nw.Series) -> Cells:
     if isinstance(native, pa.ChunkedArray):
         return native
     # Arrow would refuse a column of mixed Python objects, or bend them to one type.
-    if series.dtype not in (nw.Object, nw.Unknown, nw.Int128) and getattr(native, "dtype", None) != np.dtype(
-        "O"
-    ):
+    objects = getattr(native, "dtype", None) == np.dtype(object)
+    if not objects and series.dtype not in (nw.Object, nw.Unknown, nw.Int128):
         with suppress(pa.ArrowException):
             return pa.chunked_array([series.to_arrow()])
     return series.to_list()

@@ -1,6 +1,7 @@
 """JSON and JSON Lines: sequences as nested lists, records of sequences, or records of events."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain, pairwise
@@ -14,6 +15,9 @@ from gpuseq.io.text import excerpt
 from gpuseq.io.values import has_own_ids, listed
 from gpuseq.packing import pack
 from gpuseq.sequences import Sequences
+
+# Spark and others give JSON Lines the extension .json. No single JSON value goes on like this.
+_SECOND_VALUE = re.compile(r"\s*+.*+(?<=[\]}])\s+[\[{]")
 
 
 def load_json(text: str, first_line: int = 1) -> Any:
@@ -43,11 +47,14 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 def parse_json(text: str, options: Options) -> Sequences | Events:
     """Sequences under a split get ids like `train/user0`, as splits may repeat each other's keys."""
+    if _SECOND_VALUE.match(text):
+        return parse_json_lines(text, options)
     value = load_json(text)
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return _from_records(value, options, lambda row: f"record {row} (counting from 0)")
-    if isinstance(value, dict) and options.sequence in value and options.time in value:
-        raise ValueError("it holds a table column by column: save it as records, an object for each row")
+    tables = {options.sequence, options.time}, {"columns", "data"}
+    if isinstance(value, dict) and any(keys <= value.keys() for keys in tables):
+        raise ValueError("it holds a table, but not as records: save it with an object for each row")
     if isinstance(value, dict) and any(map(_is_split, value.values())):
         value = {
             f"{name}/{key}": sequence for name, split in value.items() for key, sequence in _entries(split)
@@ -70,7 +77,7 @@ def _from_records(records: list, options: Options, locate: Callable[[int], str])
         if not isinstance(record, dict):
             raise ValueError(f"{locate(row)}: expected an object, but got {excerpt(record)}")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
-    others = set(keys) - {"id", "label"}
+    others = {"sets"} if "sets" in keys and not options.columns else set(keys) - {"id", "label"}
     if records and others not in ({"sets"}, {"sequence"}):
         positions = options.positions_in(keys)
         cells = {name: [record.get(keys[at]) for record in records] for name, at in positions.items()}

@@ -53,10 +53,13 @@ class Options:
         return [name for name in (self.sequence, self.time, *self.items, self.label) if name is not None]
 
     def for_header(self, header: Sequence[Any]) -> "Options":
-        """A table with just the columns that gpuseq writes needs none of them named."""
-        if self.columns or list(header) not in (WRITTEN_COLUMNS, WRITTEN_COLUMNS[:-1]):
+        """A table with just the columns that gpuseq writes needs none of them named.
+
+        Names of which it has none are meant for another file of the same command.
+        """
+        if list(header) not in (WRITTEN_COLUMNS, WRITTEN_COLUMNS[:-1]) or self.count_in(header):
             return self
-        return replace(self, **{name: name for name in header})
+        return replace(replace(self, label=None), **{name: name for name in header})
 
     def count_in(self, header: Sequence[Any]) -> int:
         """How many of the named columns a header has."""

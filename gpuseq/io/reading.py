@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuseq.io import baskets, benson, nested, sheets, spmf
 from gpuseq.io.columns import Column, joined
-from gpuseq.io.events import Events, assemble
+from gpuseq.io.events import Events, assemble, refuse_other_types
 from gpuseq.io.options import FORMATS, NAME_COLUMNS, Options
 from gpuseq.io.text import excerpt, first_data_line, named, read_text
 from gpuseq.io.values import has_own_ids, listed
@@ -92,6 +92,8 @@ def find_files(path: Paths) -> list[Path]:
         files = [file for file in place.iterdir() if file.is_file() and file.name[0] not in "._"]
     else:
         files = [place] if place.exists() else list(map(Path, glob.glob(str(place), recursive=True)))
+    # Excel keeps a lock file beside each workbook that is open.
+    files = [file for file in files if not file.name.startswith("~$")]
     if not files:
         raise FileNotFoundError(f"there is no file {'in ' * place.is_dir()}{path}")
     return sorted(files)
@@ -137,6 +139,9 @@ def _recognise(file: Path, options: Options) -> str:
     extension = Path(file.name.lower().removesuffix(".gz")).suffix[1:]
     if extension in _EXTENSIONS:
         return _EXTENSIONS[extension]
+    # A title above the header may look like a line of any format.
+    if options.sequence is not None and sheets.has_named_columns(file, options):
+        return "csv"
     line = first_data_line(file, options.encoding)
     if line[0] in "[{":
         return "json"
@@ -200,5 +205,7 @@ def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
             label for X in parts for label in ([None] * len(X) if X.labels is None else listed(X.labels))
         ]
     items = joined([Column(X.codes, list(X.items)) for X in parts])
+    if len(set(map(str, items.values))) < len(items.values):
+        refuse_other_types([X.items for X in parts], "items")
     lengths, sizes = np.concatenate([X.lengths for X in parts]), np.concatenate([X.set_sizes for X in parts])
     return Sequences.from_codes(lengths, sizes, items.codes, items.values, ids, labels)

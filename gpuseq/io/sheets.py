@@ -5,6 +5,7 @@ import re
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
@@ -18,20 +19,32 @@ from gpuseq.io.text import open_text
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 HEADER_WITHIN = 100
+_UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
 
 Row = tuple[int, Sequence[str]]
 
 
+def has_named_columns(path: Path, options: Options) -> bool:
+    with open_text(path, options.encoding) as file:
+        _, (_, header) = _layout(file, options)
+    return options.count_in(header) == len(options.columns)
+
+
 def read_csv(path: Path, options: Options) -> Events:
     with open_text(path, options.encoding) as file:
-        head = list(islice(file, HEADER_WITHIN))
-        headers = {s: _header(_head_rows(head, s), options) for s in SEPARATORS}
-        separator = max(headers, key=lambda s: _fit(headers[s][1], options))
-        line, header = headers[separator]
-        rows = _csv_rows(chain(head[line:], file), separator, line)
+        separator, (line, header) = _layout(file, options)
+        file.seek(0)
+        rows = _csv_rows(islice(file, line, None), separator, line)
         events = _events(header, rows, options, "line")
     events.notes["table"] = f"separated by {SEPARATORS[separator]}, with the header on line {line}"
     return events
+
+
+def _layout(lines: Iterable[str], options: Options) -> tuple[str, Row]:
+    """The separator and header under which the named columns are found."""
+    head = list(islice(lines, HEADER_WITHIN))
+    headers = {separator: _header(_head_rows(head, separator), options) for separator in SEPARATORS}
+    return max(headers.items(), key=lambda entry: _fit(entry[1][1], options))
 
 
 def _head_rows(lines: list[str], separator: str) -> Iterator[Row]:
@@ -87,7 +100,12 @@ def read_xlsx(path: Path, options: Options) -> Events:
 def _sheet_rows(rows: Iterable[Sequence[Any]], above: int) -> Iterator[Row]:
     """A workbook holds every number as a float, and shows a whole one without its point."""
     for number, cells in enumerate(rows, above + 1):
-        yield number, [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in cells]
+        yield number, [_whole(c) if isinstance(c, float) and c.is_integer() else str(c) for c in cells]
+
+
+def _whole(number: float) -> str:
+    # Past 2**53, int() alone would make up digits that nobody typed.
+    return str(int(Decimal(repr(number))))
 
 
 def _header(rows: Iterable[Row], options: Options) -> Row:
@@ -105,7 +123,7 @@ def _fit(cells: Sequence[str], options: Options) -> tuple[int, int]:
 def _clean(cell: str) -> str:
     """What cannot be seen in a spreadsheet makes no difference: padding, no-break spaces, how é is coded."""
     if not cell.isascii():
-        cell = unicodedata.normalize("NFC", cell).replace("\u00a0", " ").replace("\u202f", " ")
+        cell = unicodedata.normalize("NFC", cell).translate(_UNSEEN)
     return unguarded(cell.strip())
 
 
@@ -114,18 +132,26 @@ def _events(header: Sequence[str], rows: Iterable[Row], options: Options, unit: 
         raise ValueError("it has no header row that names its columns")
     options = options.for_header(header)
     positions = options.positions_in(header)
-    numbers, width = array("q"), len(header)
-    pick = itemgetter(*(positions[name] for name in options.columns))
+    numbers, pick = array("q"), itemgetter(*(positions[name] for name in options.columns))
+    time = positions[options.time]
 
     def named_cells() -> Iterator[tuple[str, ...]]:
+        width, no_time = len(header), ("", header[time])
         for number, cells in rows:
-            if "".join(cells).strip():
+            if len(cells) != width or cells[time].strip() in no_time:
+                seen = list(map(_clean, cells))
+                # Files that were joined end to end repeat their header.
+                if not any(seen) or seen == header:
+                    continue
+                # Some programs end every row with a separator, but not the header; or the reverse.
+                if not numbers and not any([*seen[len(header) :], *header[len(cells) :]]):
+                    width = len(cells)
                 if len(cells) != width:
                     raise ValueError(
-                        f"{unit} {number}: the header has {width} cells, and this row {len(cells)}"
+                        f"{unit} {number}: the rows above have {width} cells, and this row {len(cells)}"
                     )
-                numbers.append(number)
-                yield pick(cells)
+            numbers.append(number)
+            yield pick(cells)
 
     codes, texts = factorize(chain.from_iterable(named_cells()))
     cells = Column(codes, texts).replaced(_clean(text) or None for text in texts)

@@ -15,9 +15,10 @@ from gpuseq.io.options import Options
 from gpuseq.io.text import excerpt
 
 _PLACEHOLDERS = frozenset({"", "na", "n/a", "#n/a", "nan", "nat", "none", "null"})
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-# Dates that look like numbers: 20240131, 31012024, 01.2024.
-_PACKED_DATE = re.compile(r"(?:19|20)[0-9]{6}|(?:[0-3][0-9][0-3][0-9]|[01][0-9]\.)(?:19|20)[0-9]{2}")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+# Dates that look like numbers: 20240131, 31012024, 1022024 (which has lost its zero), 01.2024.
+_PACKED_DATE = re.compile(r"(?:19|20)[0-9]{6}|(?:[0-3]?[0-9][0-3][0-9]|[01][0-9]\.)(?:19|20)[0-9]{2}")
 # In other centuries, nanoseconds would overflow.
 _ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?", re.ASCII)
 # Dates kept as numbers: how many make a day, and the day that is 0.
@@ -26,6 +27,7 @@ _COUNTERS = {
     "unix-ms": (86_400_000, "1970-01-01"),
     "excel": (1, "1899-12-30"),
 }
+_MOST_DAYS = 10_000 * 365
 
 
 class Typed(NamedTuple):
@@ -33,12 +35,13 @@ class Typed(NamedTuple):
 
     values: NDArray
     absent: NDArray[np.bool_]
+    zoned: bool = False
 
     def blanks(self) -> NDArray[np.bool_]:
         return self.absent
 
     def take(self, cells: NDArray) -> "Typed":
-        return Typed(self.values[cells], self.absent[cells])
+        return Typed(self.values[cells], self.absent[cells], self.zoned)
 
 
 def as_texts(column: Column) -> Column:
@@ -53,8 +56,9 @@ def time_keys(
     """A key for each cell of the parts, which have no blanks, and a word on how the times were read."""
     texts = [part for part in parts if isinstance(part, Column)]
     typed = [part.values for part in parts if isinstance(part, Typed)]
-    if bool(texts) + len({values.dtype.kind == "M" for values in typed}) > 1:
-        raise ValueError("the times are of different types in different files")
+    kinds = {(part.values.dtype.kind == "M", part.zoned) for part in parts if isinstance(part, Typed)}
+    if bool(texts) + len(kinds) > 1:
+        raise ValueError("the times are of different types in different files, or have zones in only some")
     if typed:
         values = typed[0] if len(typed) == 1 else np.concatenate(typed)
         if values.dtype.kind == "M":
@@ -82,10 +86,10 @@ def _text_keys(texts: list[str], options: Options) -> tuple[NDArray, str]:
         # NumPy reads these many times faster than strptime, which is left to name a bad one.
         with suppress(ValueError):
             return _date_keys(np.array(texts, "M8"), options.period), "ISO 8601 dates"
+    if all(map(_PACKED_DATE.fullmatch, texts)):
+        with suppress(Unreadable):
+            return _settled_keys([text.zfill(8) if text.isdigit() else text for text in texts], options)
     if options.date_format is None and _NUMBER.fullmatch(texts[0]):
-        if all(map(_PACKED_DATE.fullmatch, texts)):
-            with suppress(Unreadable):
-                return _settled_keys(texts, options)
         return _number_keys(_numbers(texts), options)
     return _settled_keys(texts, options)
 
@@ -109,6 +113,10 @@ def _numbers(texts: list[str]) -> NDArray:
     for position, text in enumerate(texts):
         if not _NUMBER.fullmatch(text):
             raise Unreadable(position, "is not a number, as the column's times should be")
+    if commas := [text for text in texts if "," in text]:
+        if all(map(_THOUSANDS.fullmatch, commas)) or any("." in text for text in texts):
+            raise Unreadable(texts.index(commas[0]), "has a comma that may mark thousands or decimals")
+        texts = [text.replace(",", ".") for text in texts]
     with suppress(ValueError, OverflowError):
         return np.array(list(map(int, texts)), np.int64)
     # Floats would merge times that differ only after 15 digits.
@@ -124,8 +132,15 @@ def _number_keys(numbers: NDArray, options: Options) -> tuple[NDArray, str]:
             f"set date_format= (--date-format) to {', '.join(_COUNTERS)} or a pattern such as '%Y%m'"
         )
     per_day, origin = _COUNTERS[options.date_format]
-    days = np.datetime64(origin) + (numbers.astype(float) // per_day).astype(np.int64)
-    return _date_keys(days, options.period), f"{options.date_format} times"
+    days = numbers.astype(float) // per_day
+    if np.abs(days).max() > _MOST_DAYS:
+        raise ValueError(
+            f"the time {numbers[np.abs(days).argmax()]} is far too large for {options.date_format}: "
+            f"set date_format= (--date-format) to the right one of {', '.join(_COUNTERS)}"
+        )
+    return _date_keys(
+        np.datetime64(origin) + days.astype(np.int64), options.period
+    ), f"{options.date_format} times"
 
 
 def _date_keys(dates: NDArray[np.datetime64], period: str | None) -> NDArray[np.int64]:

@@ -43,6 +43,10 @@ SAVED = {
     "title": 'Sales by customer, date and sku\n"Exported; today",,\n\n' + table(),
     "separator hint": "sep=;\n" + table("{};{};{}\n"),
     "letter case": table().replace("customer,date,sku", "CUSTOMER,Date ,S_K_U"),
+    "repeated header": table().replace("\n7,", "\n\ufeffcustomer,date,sku\n7,"),
+    "separators after rows": table("{},{},{},\n").replace("sku,", "sku"),
+    "separator after the header": table().replace("sku", "sku,"),
+    "zero-width space": table().replace("NA", "NA\u200b"),
     "decomposed accent": table().replace("é", "e\u0301"),
 } | {
     dates: table('{},"{}",{}\n', dates)
@@ -74,6 +78,10 @@ def test_gzip_and_encodings(tmp_path):
         (["10", "9", "09"], {}, [{1, 2}, {0}]),
         (["1e1", "9.5", "10.0", "-3"], {}, [{3}, {1}, {0, 2}]),
         ([f"{10**20 + 1}", f"{10**20}"], {}, [{1}, {0}]),
+        (["10,25", "1,500", "2"], {}, [{1}, {2}, {0}]),
+        (["1022024", "15012024"], {}, [{1}, {0}]),
+        (["1022024", "5022024"], {"date_format": "%d%m%Y", "period": "week"}, [{0}, {1}]),
+        (["1st Oct. 2024", "22nd Sept 2024", "3rd May 2024"], {}, [{2}, {1}, {0}]),
         (["10:00", "9:30"], {}, [{1}, {0}]),
         (["01.2025", "02.2024"], {}, [{1}, {0}]),
         (["13\u00a0Jan\u00a02024 1:00\u202fPM", "13 Jan 2024 13:00"], {}, [{0, 1}]),
@@ -105,6 +113,8 @@ def test_times_sort_as_times(tmp_path, times, options, expected):
         (["2024-02-01", "2024-02-30"], {}, "line 3"),
         (["2024-02-01 10:00Z", "2024-02-01 11:00"], {}, "line 3.*no time zone"),
         (["1", "soon"], {}, "line 3.*not a number"),
+        (["900", "1,200"], {}, "line 3.*thousands or decimals"),
+        (["1706700000000"], {"date_format": "unix", "period": "day"}, "too large.*unix-ms"),
         (["1", "2"], {"period": "day"}, "needs dates"),
         (["2024-02-01"], {"date_format": "%d/%m/%Y"}, "line 2.*does not fit '%d/%m/%Y'"),
         (["1"], {"period": "fortnight"}, "day, week, month"),
@@ -118,8 +128,9 @@ def test_doubtful_times_are_refused(tmp_path, times, options, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table() + "\n8,2024-01", "line 7: the header has 3 cells, and this row 2"),
+        (table() + "\n8,2024-01", "line 7: the rows above have 3 cells, and this row 2"),
         (table() + "8,2024-01-01,a,b\n", "line 6: .*this row 4"),
+        (table() + "8,2024-01-01,a,\n", "line 6: .*this row 4"),
         (table().replace("NA", '"NA'), "line 2: a quote"),
         (table().replace("NA", '"NA').replace("café", '"café"'), "line 2: a quote"),
         (table().replace("sku", "code"), "no column 'sku'; its columns are 'customer', 'date', 'code'"),
@@ -150,6 +161,36 @@ def test_several_files_are_one_table_with_one_date_format(tmp_path):
         gpuseq.read(tmp_path, **COLUMNS)
 
 
+def test_files_that_spell_whole_numbers_differently_are_refused(tmp_path):
+    (tmp_path / "1.csv").write_text("customer,date,sku\n17850,1,x\n")
+    (tmp_path / "2.csv").write_text("customer,date,sku\n17850.0,2,x\n")
+    with pytest.raises(ValueError, match=r"ids are written like '17850\.0' in some files"):
+        gpuseq.read(tmp_path, **COLUMNS)
+
+
+def test_typed_times_of_several_files(tmp_path):
+    def read(*times):
+        for sku, (time, kind) in enumerate(times):
+            events = pa.table({"customer": [1], "date": pa.array([time], kind), "sku": [sku]})
+            pq.write_table(events, tmp_path / f"{sku}.parquet")
+        return gpuseq.read(tmp_path, **COLUMNS)[0]
+
+    assert read((2, pa.duration("s")), (5, pa.duration("ms"))) == [{1}, {0}]
+    with pytest.raises(ValueError, match="zones in only some"):
+        read((0, pa.timestamp("ms", "Asia/Tokyo")), (0, pa.timestamp("ms")))
+
+
+@pytest.mark.parametrize("title", ["Week -1", "[Sales]", "Sales week 1 final"])
+def test_a_title_does_not_decide_the_format(tmp_path, title):
+    assert by_id(read_saved(tmp_path, "a.txt", f"{title}\n{table()}", **COLUMNS)) == EXPECTED
+
+
+def test_a_written_table_reads_beside_one_with_other_columns(tmp_path):
+    (tmp_path / "1.csv").write_text(table().replace("2024-", "").replace("-", ""))
+    gpuseq.write({"8": [[7]]}, tmp_path / "2.csv")
+    assert by_id(gpuseq.read(tmp_path, **COLUMNS)) == EXPECTED | {"8": [{"7"}]}
+
+
 def test_parquet_events_in_several_row_groups(tmp_path):
     events = pa.table(dict(zip(["Customer", "date", "sku"], zip(*ROWS, strict=True), strict=True)))
     pq.write_table(events, tmp_path / "a.parquet", row_group_size=2)
@@ -160,10 +201,12 @@ def test_workbook(tmp_path):
     book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
     book.active.append(["Notes on the sales"])
     sheet = book.create_sheet("Sales")
-    for row in [[], ["Sales"], ["Customer", "Date", "SKU"], *ROWS, [], [8, datetime(2024, 1, 1, 9), 85123]]:
+    for row in [[], ["Sales"], ["Customer", "Date", "SKU"], *ROWS, [], [8, datetime(2024, 1, 1, 9), 1e23]]:
         sheet.append(row)
     book.save(path)
-    assert by_id(gpuseq.read(path, **COLUMNS)) == EXPECTED | {"8": [{"85123"}]}
+    assert by_id(gpuseq.read(path, **COLUMNS)) == EXPECTED | {"8": [{str(10**23)}]}
+    (tmp_path / "~$a.xlsx").write_text("Excel's lock")
+    assert len(gpuseq.read(tmp_path / "*.xlsx", **COLUMNS)) == 3
     book.copy_worksheet(sheet).append([None, datetime(2024, 1, 1), "x"])
     book.save(path)
     with pytest.raises(ValueError, match="sheet="):

@@ -110,3 +110,21 @@ def test_json_records_of_events(tmp_path):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="nothing"):
         gpuseq.read(tmp_path / "nothing*.csv")
+
+
+@pytest.mark.parametrize("name", ["part-0.json", "a.txt"])
+def test_json_lines_under_another_name_and_with_other_keys(tmp_path, name):
+    text = '{"id": "a", "age": 3, "sets": [[1]]}\n{"id": "b", "sets": []}\n'
+    assert by_id(read_saved(tmp_path, name, text)) == {"a": [{1}], "b": []}
+
+
+def test_a_table_in_json_is_not_taken_for_sequences(tmp_path):
+    with pytest.raises(ValueError, match="not as records"):
+        read_saved(tmp_path, "a.json", '{"columns": ["a", "b", "c"], "data": [[1, 1, "x"]]}')
+
+
+def test_files_with_one_item_as_number_and_as_text_are_refused(tmp_path):
+    (tmp_path / "1.spmf").write_text("7 -1 -2\n")
+    (tmp_path / "2.json").write_text('[[["7"]]]')
+    with pytest.raises(ValueError, match="text in some files"):
+        gpuseq.read(tmp_path)
