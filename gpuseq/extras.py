@@ -15,5 +15,5 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{feature} needs the package {error.name}: run {install_command(extra)}", name=error.name
+            f"{feature} cannot import {error.name}: run {install_command(extra)}", name=error.name
         ) from error

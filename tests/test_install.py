@@ -1,0 +1,45 @@
+"""What an installed copy holds, and what `make demo` would install."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from gpuseq.extras import needs_extra
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_every_package_is_listed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(file.parent.relative_to(ROOT).parts) for file in ROOT.glob("gpuseq/**/*.py")}
+    assert set(listed) == found | {"gpuseq.kernels"}
+
+
+def test_a_missing_extra_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "zarr", None)
+    with (
+        pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[zarr\]"'),
+        needs_extra("zarr", "a store"),
+    ):
+        import zarr  # noqa: F401
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize(
+    ("cuda", "target"),
+    [("N/A", "."), ("9.2", "."), ("11.8", "."), ("12.4", ".[cuda12]"), ("13.0", ".[cuda13]")],
+)
+def test_make_demo_picks_the_cupy_that_the_driver_supports(tmp_path, cuda, target):
+    mock = tmp_path / "nvidia-smi"
+    mock.write_text(
+        f"#!/bin/sh\necho '| NVIDIA-SMI 550.54  Driver Version: 550.54  CUDA Version: {cuda} |'\n"
+    )
+    mock.chmod(0o755)
+    environment = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    line = ["make", "--always-make", "--dry-run", "demo"]
+    assert f'--editable "{target}"' in subprocess.check_output(line, cwd=ROOT, env=environment, text=True)
