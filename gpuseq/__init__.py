@@ -18,6 +18,7 @@ _HOMES = {
     "align": "alignment",
     "bootstrap_lift": "sets.bootstrap",
     "cdist": "pairwise",
+    "cluster": "clustering.summary",
     "distance": "pairwise",
     "evaluate": "evaluation",
     "from_events": "io.frames",
@@ -39,6 +40,7 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from gpuseq.alignment import Alignment as Alignment
     from gpuseq.alignment import align as align
+    from gpuseq.clustering.summary import cluster as cluster
     from gpuseq.evaluation import evaluate as evaluate
     from gpuseq.io.frames import from_events as from_events
     from gpuseq.io.frames import to_events as to_events

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -48,7 +48,7 @@ class Score(NamedTuple):
         return bool(leads.mean() > STANDARD_ERRORS * error)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
     """What `evaluate` found. It prints as a table and a verdict.
 
@@ -85,7 +85,7 @@ class Evaluation:
             f"Always naming the largest class scores {self.baseline:.3f}."
         )
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         rows = [
             f"{name:<28}{score.accuracy:8.3f} {score.spread:7.3f} {score.ari:z7.3f} {score.ami:z7.3f}"
             for name, score in self.scores.items()
@@ -99,6 +99,7 @@ def evaluate(
     labels: Iterable[Any] | None = None,
     *,
     cost: str = "jaccard",
+    universe: int | None = None,
     k: int = 3,
     repeats: int = 20,
     max_sequences: int = 5000,
@@ -112,6 +113,7 @@ def evaluate(
         X: The sequences.
         labels: A class for each; by default, the labels that `X` holds.
         cost: The set cost of every measure. It must be symmetric.
+        universe: The number of possible items, for the cost "lift".
         k: The number of neighbours that vote.
         repeats: The number of stratified 70/30 splits, which all measures share.
         max_sequences: From more than this, a random sample is evaluated.
@@ -130,9 +132,11 @@ def evaluate(
         ("seed", seed, 0),
     ):
         check_scalar(value, name, Integral, min_val=least)
-    measures = {kind: Measure(kind, cost) for kind in ("bag", "edit", "partial")}
+    measures = {kind: Measure(kind, cost, universe=universe) for kind in ("bag", "edit", "partial")}
     require_symmetric(measures["edit"], "clustering")
-    measures |= {f"{kind} by length": Measure(kind, cost, normalize="length") for kind in ("edit", "partial")}
+    measures |= {
+        f"{kind} by length": replace(measures[kind], normalize="length") for kind in ("edit", "partial")
+    }
 
     rng, whole = np.random.default_rng(seed), pack(X, labels=labels)
     # Files often come class after class, and ties in distance go to the earlier sequence.

@@ -17,7 +17,8 @@ from typer.testing import CliRunner
 import gpuseq
 from gpuseq.cli import app
 from gpuseq.clustering import distances, medoids, methods
-from gpuseq.clustering.summary import silhouettes, summarise
+from gpuseq.clustering.report import write_report
+from gpuseq.clustering.summary import silhouettes
 from gpuseq.datasets import Normal, Uniform, make_sequences
 
 ITEMS = [Normal(mean, 2) for mean in (20, 50, 80)]
@@ -38,8 +39,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def summary_of(sequences, method="kmedoids", measure="edit", **options):
-    measure = gpuseq.Measure(measure) if isinstance(measure, str) else measure
-    return summarise(gpuseq.pack(sequences), methods.choose(method, options), 0, measure=measure)
+    return gpuseq.cluster(sequences, method, measure=measure, **options)
 
 
 def command(*arguments):
@@ -183,7 +183,7 @@ def test_a_report_of_nothing_but_noise():
         ("-k 61 --method hierarchical", "more clusters"),
         ("--cost containment", "needs a symmetric measure"),
         ("--method means", "unknown method"),
-        ("--eps 2", "--eps is for --method dbscan, not kmedoids"),
+        ("--eps 2", "eps is for the method dbscan, not kmedoids"),
         ("--method dbscan -k 2", "kmedoids or hierarchical"),
         ("--method hierarchical --linkage centroid", "unknown linkage"),
         ("--method affinity --preference nan", "finite"),
@@ -228,3 +228,24 @@ def test_the_defaults_give_segments_of_some_size_on_real_baskets(data, source):
     file, *columns = source.split()
     labels = [int(label) for _, label in table(command(data / file, *columns).stdout)[1:]]
     assert np.bincount(labels).min() > len(labels) / 20
+
+
+@pytest.mark.parametrize("method", ["kmedoids", "dbscan"])
+def test_the_call_and_the_command_agree_by_default(method):
+    printed = command("in.json", "--method", method, "-o", "out.csv").stdout
+    found = gpuseq.cluster(gpuseq.read("in.json"), method)
+    assert printed.startswith(repr(found))
+    assert [int(label) for _, label in table(Path("out.csv").read_text())[1:]] == found.labels.tolist()
+
+
+def test_a_report_from_python():
+    write_report(gpuseq.cluster(list(X), clusters=3), "report.html", "shoppers")
+    page = Path("report.html").read_text()
+    assert "Clusters of shoppers" in page
+    assert "60 sequences in 3 clusters" in page
+
+
+@pytest.mark.parametrize("clusters", [0, 2.5])
+def test_the_number_of_clusters_is_checked(clusters):
+    with pytest.raises(ValueError, match="clusters must be a whole number"):
+        gpuseq.cluster(X, clusters=clusters)

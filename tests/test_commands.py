@@ -47,7 +47,7 @@ def test_matrix_of_two_files_as_csv(run):
     table = pd.read_csv("d.csv", dtype={"id": str, "y": np.float32})
     expected = gpuseq.cdist(SEQUENCES, [[[1, 9]]], measure=gpuseq.Measure(item_weights={1: 0.5, 9: 3}))
     assert (table["id"].tolist(), table["y"].tolist()) == (GUARDED, expected[:, 0].tolist())
-    run("matrix x.json y.json -o d.npy")
+    run("matrix x.json y.json --out d.npy --normalize none")
     assert pd.read_csv("d.ids.csv")["axis"].tolist() == ["row"] * 3 + ["column"]
 
 
@@ -75,6 +75,10 @@ def test_neighbors(run, name, read, ids):
         ("matrix x.json -o d.txt", r"\.npy or \.csv or \.zarr"),
         ("matrix x.json -o absent/d.npy", "cannot write absent/d.npy"),
         ("matrix events.csv -o events.csv", "also the input"),
+        ("matrix x.json --item-names events.csv -o events.csv", "also the input"),
+        ("matrix old.ids.csv -o old.npy", "old.ids.csv is also the input"),
+        ("embed x.json old.ids.csv -o old.npy", "old.ids.csv is also the input"),
+        ("train events.csv --item-weights x.json -o x.json", "also the input"),
         ("matrix x.json events.csv -o old.npy", "item 1 and events.csv has '1'"),
         ("neighbors x.json -k 1 --radius 1 -o n.csv", "not both"),
         ("neighbors x.json -k 3 -o n.csv", "number of others, 2"),
@@ -82,7 +86,8 @@ def test_neighbors(run, name, read, ids):
 )
 def test_an_error_is_one_line_and_touches_no_file(run, line, message):
     Path("old.npy").write_text("old")
-    Path("events.csv").write_text("sequence,time,item\na,1,1\n")
+    for name in "events.csv", "old.ids.csv":
+        Path(name).write_text("sequence,time,item\na,1,1\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert re.fullmatch(f"error: .*{message}.*", run(line))
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
@@ -115,3 +120,8 @@ def test_info_names_each_back_end(run):
     lines = run("info").splitlines()
     assert [line.split()[0] for line in lines[1:]] == ["cuda", "cpu", "numpy"]
     assert re.search(r"cuda +(available|unavailable: .{20})", lines[1])
+
+
+def test_version_and_short_help(run):
+    assert run("--version") == f"gpuseq {gpuseq.__version__}\n"
+    assert "--radius" in run("neighbors -h")

@@ -125,3 +125,10 @@ def test_in_the_study_recency_falls_more_steeply_as_the_decay_shrinks(tmp_path, 
     assert (np.diff(np.ptp(falling, axis=1)) > 0).all()
     assert np.ptp(flat) < 0.005
     assert (tmp_path / "study-recency.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_lift_takes_its_universe_and_the_result_shows_as_a_table():
+    X = make_sequences(15, length=6, drift=[30, -30], **SMALL)
+    found = gpuseq.evaluate(X, cost="lift", universe=60, repeats=5, backend="numpy")
+    assert found.scores["edit"].accuracy > 0.8
+    assert repr(found).endswith(found.verdict)

@@ -5,9 +5,11 @@ Command modules import the library inside their functions, so that `--help` is i
 
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
+from gpuseq import __version__
 from gpuseq.cli.align import align
 from gpuseq.cli.cluster import cluster
 from gpuseq.cli.convert import convert
@@ -23,16 +25,17 @@ app = typer.Typer(
     help="Edit distance between sequences of sets, on the GPU or the CPU.",
     no_args_is_help=True,
     add_completion=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
     pretty_exceptions_enable=False,
 )
 
 COMMANDS: list = [
     demo,
     info,
-    matrix,
-    neighbors,
     describe,
     convert,
+    matrix,
+    neighbors,
     align,
     cluster,
     evaluate,
@@ -44,10 +47,17 @@ for command in COMMANDS:
     app.command()(with_option_groups(command))
 
 
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    if version:
+        print(f"gpuseq {__version__}")
+        raise typer.Exit
+
+
 def main() -> None:
     # Unwind as for Ctrl-C, so that drafts are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="gpuseq")
     except (ValueError, TypeError, OSError, MemoryError, ImportError, RuntimeError) as error:
-        sys.exit(f"error: {' '.join(str(error).splitlines())}")
+        sys.exit(f"error: {' '.join(str(error).splitlines()) or type(error).__name__}")

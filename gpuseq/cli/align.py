@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.inputs import File, InputOptions
 from gpuseq.cli.options import MeasureOptions
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def align(
-    file: Annotated[Path, typer.Argument(help="A file, folder or glob pattern.")],
+    file: File,
     a: Annotated[str, typer.Argument(metavar="ID", help="The sequence to start from.")],
     b: Annotated[str, typer.Argument(metavar="ID", help="The sequence to turn it into.")],
     options: MeasureOptions,

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.inputs import File, InputOptions
 from gpuseq.cli.options import EngineOptions, MeasureOptions, option
-from gpuseq.cli.output import checked_suffix
+from gpuseq.cli.output import checked_suffix, output_option
 
 
 @dataclasses.dataclass
@@ -19,12 +19,7 @@ class MethodOptions:
     clusters: Annotated[
         int | None,
         option(
-            "Method",
-            "For kmedoids and hierarchical.",
-            "-k",
-            "--clusters",
-            min=1,
-            show_default="5",
+            "Method", "For kmedoids and hierarchical.", "--clusters", "--k", "-k", min=1, show_default="5"
         ),
     ] = None
     linkage: Annotated[
@@ -48,16 +43,13 @@ class MethodOptions:
 
 
 def cluster(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file, a folder or a quoted glob pattern.")],
+    file: File,
     settings: MethodOptions,
     options: MeasureOptions,
     inputs: InputOptions,
     engine: EngineOptions,
     method: Annotated[str, typer.Option(help="kmedoids, dbscan, hierarchical or affinity.")] = "kmedoids",
-    output: Annotated[
-        Path | None,
-        typer.Option("-o", "--output", "--out", help="A .csv or .tsv file for each id's cluster."),
-    ] = None,
+    output: Annotated[Path | None, output_option("A .csv or .tsv file for each id's cluster.")] = None,
     report: Annotated[Path | None, typer.Option(help="An HTML page of pictures and clusters.")] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same clusters.")] = 0,
 ) -> None:
@@ -72,12 +64,13 @@ def cluster(
     from gpuseq.files import replacing
     from gpuseq.io.spreadsheet import as_text, write_csv
 
-    chosen = methods.choose(method, vars(settings))
-    options.normalize = methods.normalization(chosen, options.kind, options.normalize)
-    separator = "\t" if output and checked_suffix(output, (".csv", ".tsv"), file) == ".tsv" else ","
+    chosen = methods.choose(method, **vars(settings))
+    options.normalize = options.normalize or methods.default_normalization(chosen, options.kind)
+    read = (file, inputs.item_names)
+    separator = "\t" if output and checked_suffix(output, (".csv", ".tsv"), *read) == ".tsv" else ","
     if report:
-        checked_suffix(report, (".html", ".htm"), file)
-        from gpuseq.clustering.report import page
+        checked_suffix(report, (".html", ".htm"), *read)
+        from gpuseq.clustering.report import write_report
 
     with ExitStack() as stack:
         labels_draft, report_draft = (
@@ -87,7 +80,7 @@ def cluster(
         summary = summarise(X, chosen, seed, measure=options.measure(X), **engine.keywords())
         header, rows = ("id", "cluster"), zip(X.ids, summary.labels.tolist(), strict=True)
         if report_draft:
-            report_draft.write_text(page(summary, file.name), "utf-8", errors="replace")
+            write_report(summary, report_draft, file.name)
         if labels_draft:
             write_csv(labels_draft, header, rows, separator)
 

@@ -3,25 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from gpuseq.cli.inputs import InputOptions
-from gpuseq.cli.output import refuse_overwriting
+from gpuseq.cli.inputs import InputOptions, input_argument
+from gpuseq.cli.output import SequencesFile, SequencesFormat, refuse_overwriting
 
 
 def convert(
-    source: Annotated[Path, typer.Argument(metavar="IN", help="A file, a folder or a quoted glob pattern.")],
-    target: Annotated[
-        Path, typer.Argument(metavar="OUT", help=".parquet, .spmf, .json, .jsonl, .csv or .tsv.")
-    ],
+    source: Annotated[Path, input_argument("IN")],
+    target: SequencesFile,
     inputs: InputOptions,
-    to: Annotated[str | None, typer.Option(help="The format of OUT, if its extension does not tell.")] = None,
+    to: SequencesFormat = None,
 ) -> None:
     """Write sequences in another format. Parquet keeps all of them and reads fastest."""
     from gpuseq.io.writing import output_format, write
 
     format = output_format(target, to)
-    refuse_overwriting(target, source)
+    refuse_overwriting(target, source, inputs.item_names)
     X = inputs.read(source)
     write(X, target, format)
     print(f"Wrote {len(X):,} sequences of {len(X.set_sizes):,} sets to {target}")

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from gpuseq.cli.inputs import InputOptions
-from gpuseq.cli.options import EngineOptions
+from gpuseq.cli.options import MachineOptions
 
 
 def describe(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, folders or glob patterns.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help="Files, folders or glob patterns.")],
     inputs: InputOptions,
-    engine: EngineOptions,
+    engine: MachineOptions,
 ) -> None:
     """Show how a file is understood, what it holds, and what its matrix would cost."""
     from gpuseq.io import summary

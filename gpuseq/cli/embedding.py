@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.inputs import File, InputOptions
 from gpuseq.cli.options import EngineOptions, MeasureOptions
-from gpuseq.cli.output import checked_suffix, refuse_overwriting
+from gpuseq.cli.output import checked_suffix, output_option, refuse_overwriting
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A file, a folder or a quoted glob pattern.")]
 Device = Annotated[str, typer.Option(help="The PyTorch device, such as cpu or cuda.")]
 
 _FIGURES = {
@@ -26,7 +25,7 @@ _FIGURES = {
 
 def train(
     file: File,
-    output: Annotated[Path, typer.Option("-o", "--output", "--out", metavar="MODEL", help="The model file.")],
+    output: Annotated[Path, output_option("The model file, such as model.safetensors.")],
     options: MeasureOptions,
     inputs: InputOptions,
     engine: EngineOptions,
@@ -43,7 +42,7 @@ def train(
     from gpuseq.files import replacing
     from gpuseq.torch import fit_encoder
 
-    refuse_overwriting(output, file)
+    refuse_overwriting(output, file, inputs.item_names, options.weights_file)
     with replacing(output) as draft:
         X = inputs.read(file)
         if from_labels and X.labels is None:
@@ -69,7 +68,7 @@ def train(
 def embed(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from gpuseq train.")],
     file: File,
-    output: Annotated[Path, typer.Option("-o", "--output", "--out", help="The .npy file for the vectors.")],
+    output: Annotated[Path, output_option("The .npy file for the vectors.")],
     inputs: InputOptions,
     device: Device = "cpu",
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress bar.")] = False,
@@ -81,7 +80,7 @@ def embed(
     from gpuseq.io.results import write_ids
     from gpuseq.torch import SequenceEncoder
 
-    checked_suffix(output, (".npy",), model, file)
+    checked_suffix(output, (".npy",), model, file, inputs.item_names)
     encoder = SequenceEncoder.load(model, device)
     with replacing(output) as draft, draft.open("wb") as stream:
         X = inputs.read(file)

@@ -1,19 +1,19 @@
 """`gpuseq evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.inputs import File, InputOptions
 from gpuseq.cli.options import EngineOptions
 
 
 def evaluate(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Labelled sequences.")],
+    file: File,
     inputs: InputOptions,
     engine: EngineOptions,
-    cost: Annotated[str, typer.Option(help="jaccard, dice, cosine or overlap.")] = "jaccard",
+    cost: Annotated[str, typer.Option(help="jaccard, dice, cosine, overlap or lift.")] = "jaccard",
+    universe: Annotated[int | None, typer.Option(help="The number of possible items, for lift.")] = None,
     k: Annotated[int, typer.Option("-k", "--k", help="The number of neighbours that vote.")] = 3,
     repeats: Annotated[int, typer.Option(help="The number of 70/30 splits.")] = 20,
     max_sequences: Annotated[int, typer.Option(help="From more than this, evaluate a sample.")] = 5000,
@@ -22,9 +22,14 @@ def evaluate(
     """Compare the distances on labelled sequences, and tell whether order matters."""
     from gpuseq import evaluation
 
-    X = inputs.read(file)
-    print(
-        evaluation.evaluate(
-            X, cost=cost, k=k, repeats=repeats, max_sequences=max_sequences, seed=seed, **engine.keywords()
-        )
+    found = evaluation.evaluate(
+        inputs.read(file),
+        cost=cost,
+        universe=universe,
+        k=k,
+        repeats=repeats,
+        max_sequences=max_sequences,
+        seed=seed,
+        **engine.keywords(),
     )
+    print(found)

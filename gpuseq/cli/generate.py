@@ -1,12 +1,12 @@
 """`gpuseq generate`."""
 
 import dataclasses
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from gpuseq.cli.options import option
+from gpuseq.cli.output import SequencesFile, SequencesFormat
 
 
 def _setting(help: str, default: str, metavar: str, *names: str) -> Any:
@@ -36,12 +36,10 @@ class ClassOptions:
 
 
 def generate(
-    target: Annotated[
-        Path, typer.Argument(metavar="OUT", help=".parquet, .spmf, .json, .jsonl, .csv or .tsv.")
-    ],
+    target: SequencesFile,
     classes: ClassOptions,
     seed: Annotated[int, typer.Option(help="The same seed gives the same sequences.")] = 0,
-    to: Annotated[str | None, typer.Option(help="The format of OUT, if its extension does not tell.")] = None,
+    to: SequencesFormat = None,
 ) -> None:
     """Write generated, labelled sequences.
 

@@ -1,14 +1,23 @@
-"""The options that say how to read a file, which every command takes."""
+"""The arguments that name a file of sequences, and the options that say how to read it."""
 
 import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from gpuseq.cli.options import option
 
 if TYPE_CHECKING:
     from gpuseq import Sequences
     from gpuseq.io.reading import Paths
+
+
+def input_argument(metavar: str) -> Any:
+    return typer.Argument(metavar=metavar, help="A file, a folder or a quoted glob pattern.")
+
+
+File = Annotated[Path, input_argument("FILE")]
 
 
 def _input(help: str, metavar: str) -> Any:

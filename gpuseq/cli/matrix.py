@@ -5,38 +5,39 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gpuseq.cli.inputs import InputOptions
+from gpuseq.cli.inputs import InputOptions, input_argument
 from gpuseq.cli.options import EngineOptions, MeasureOptions
-from gpuseq.cli.output import checked_suffix, refuse_overwriting
+from gpuseq.cli.output import checked_suffix, output_option
 from gpuseq.files import replacing
 
 if TYPE_CHECKING:
     from gpuseq import Sequences
 
-First = Annotated[Path, typer.Argument(metavar="X", help="A file, a folder or a quoted glob pattern.")]
-Second = Annotated[Path | None, typer.Argument(metavar="[Y]", help="Compare X with these, not with itself.")]
+First = Annotated[Path, input_argument("X")]
+Second = Annotated[Path | None, typer.Argument(metavar="Y", help="Compare X with these, not with itself.")]
 
 
 def matrix(
     first: First,
     second: Second = None,
     *,
-    output: Annotated[Path, typer.Option("--output", "-o", help=".npy, .csv, or .zarr for any size.")],
+    output: Annotated[Path, output_option(".npy, .csv, or .zarr for any size.")],
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
     options: MeasureOptions,
     inputs: InputOptions,
     engine: EngineOptions,
 ) -> None:
-    """Write the matrix of distances. A .zarr matrix goes straight to disk, and resumes if interrupted."""
+    """Write the matrix of distances.
+
+    A .zarr matrix goes straight to disk, and resumes if interrupted.
+    """
     import numpy as np
 
     from gpuseq import cdist
     from gpuseq.io import results
     from gpuseq.limits import require_memory
 
-    suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), first, second)
-    if suffix == ".npy":
-        refuse_overwriting(results.ids_path(output), first, second)
+    suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), first, second, inputs.item_names)
     X, Y = _read_both(inputs, first, second)
     keywords = {"measure": options.measure(Y, X), "dtype": dtype, **engine.keywords()}
     written = str(output)
@@ -61,9 +62,9 @@ def neighbors(
     first: First,
     second: Second = None,
     *,
-    output: Annotated[Path, typer.Option("--output", "-o", help=".csv or .parquet.")],
+    output: Annotated[Path, output_option(".csv or .parquet.")],
     k: Annotated[
-        int | None, typer.Option("-k", "--k", help="Neighbours for each sequence; 5 by default.")
+        int | None, typer.Option("-k", "--k", help="Neighbours for each sequence.", show_default="5")
     ] = None,
     radius: Annotated[float | None, typer.Option(help="All neighbours up to this distance instead.")] = None,
     options: MeasureOptions,
@@ -78,7 +79,7 @@ def neighbors(
 
     if k is not None and radius is not None:
         raise ValueError("give -k or --radius, not both")
-    checked_suffix(output, (".csv", ".parquet"), first, second)
+    checked_suffix(output, (".csv", ".parquet"), first, second, inputs.item_names)
     X, Y = _read_both(inputs, first, second)
     keywords = {"measure": options.measure(Y, X), **engine.keywords()}
     targets = None if Y is X else Y

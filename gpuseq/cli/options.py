@@ -48,11 +48,15 @@ class MeasureOptions:
     )
     insert: Annotated[float, option("Measure", "The cost of inserting a set.")] = 1
     delete: Annotated[float, option("Measure", "The cost of deleting a set.")] = 1
-    normalize: Annotated[str | None, option("Measure", "length or metric.")] = None
+    normalize: Annotated[str | None, option("Measure", "length, metric or none.")] = None
     item_weights: Annotated[
         str | None, option("Measure", "idf, or a JSON file that maps items to weights.")
     ] = None
     universe: Annotated[int | None, option("Measure", "The number of possible items, for lift.")] = None
+
+    @property
+    def weights_file(self) -> Path | None:
+        return None if self.item_weights is None or self.item_weights == "idf" else Path(self.item_weights)
 
     def measure(self, sequences: "Sequences", *others: "Sequences") -> "Measure":
         """The measure; idf weights are counted on `sequences`."""
@@ -62,15 +66,20 @@ class MeasureOptions:
         weights = None
         if self.item_weights == "idf":
             weights = idf(sequences)
-        elif self.item_weights is not None:
-            weights = read_weights(Path(self.item_weights), sequences, *others)
-        return Measure(self.kind, self.cost, self.insert, self.delete, self.normalize, weights, self.universe)
+        elif self.weights_file:
+            weights = read_weights(self.weights_file, sequences, *others)
+        normalize = None if self.normalize == "none" else self.normalize
+        return Measure(self.kind, self.cost, self.insert, self.delete, normalize, weights, self.universe)
 
 
 @dataclasses.dataclass
-class EngineOptions:
+class MachineOptions:
     backend: Annotated[str, option("Engine", "auto, cuda, cpu or numpy.")] = "auto"
     workers: Annotated[int | None, option("Engine", "CPU threads; by default, all cores.")] = None
+
+
+@dataclasses.dataclass
+class EngineOptions(MachineOptions):
     scheduler: Annotated[
         str | None, option("Engine", "Compute on the Dask cluster at this address.", metavar="ADDRESS")
     ] = None

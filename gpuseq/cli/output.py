@@ -1,14 +1,32 @@
-"""Check where a command is to write, before it does any work."""
+"""Where a command is to write, which is checked before it does any work."""
 
 from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+SequencesFile = Annotated[
+    Path, typer.Argument(metavar="OUT", help=".parquet, .spmf, .json, .jsonl, .csv or .tsv.")
+]
+SequencesFormat = Annotated[
+    str | None, typer.Option(help="The format of OUT, if its extension does not tell.")
+]
+
+
+def output_option(help: str) -> Any:
+    return typer.Option("--output", "--out", "-o", help=help)
 
 
 def checked_suffix(output: Path, allowed: tuple[str, ...], *inputs: Path | None) -> str:
     """The output's suffix in lower case. An output that would replace one of the `inputs` is refused."""
-    if output.suffix.lower() not in allowed:
+    from gpuseq.io.results import ids_path
+
+    if (suffix := output.suffix.lower()) not in allowed:
         raise ValueError(f"cannot tell what to write to {output}: end its name with {' or '.join(allowed)}")
     refuse_overwriting(output, *inputs)
-    return output.suffix.lower()
+    if suffix == ".npy":
+        refuse_overwriting(ids_path(output), *inputs)
+    return suffix
 
 
 def refuse_overwriting(output: Path, *inputs: Path | None) -> None:

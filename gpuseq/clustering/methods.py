@@ -1,9 +1,10 @@
-"""The algorithms of `gpuseq cluster`. The keyword parameters of each are the options that it takes."""
+"""The algorithms of `cluster`. The keyword parameters of each are the options that it takes."""
 
 import inspect
 import warnings
 from collections.abc import Callable
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from gpuseq.neighbors import kneighbors, radius_neighbors
 NOISE = -1
 CLUSTERS = 5
 LINKAGES = ("ward", "average", "complete", "single")
-_TOO_MANY = "use --method kmedoids or dbscan, which need no matrix"
+_TOO_MANY = "use the method kmedoids or dbscan, which need no matrix"
 
 
 class Found(NamedTuple):
@@ -87,7 +88,7 @@ def affinity(distances: Distances, rng: RandomState, *, preference: float | None
     similarity = np.negative(distances.matrix, dtype=np.float64)
     preference = float(np.median(similarity)) if preference is None else preference
     if not np.isfinite(preference):
-        raise ValueError(f"--preference must be a finite number; got {preference}")
+        raise ValueError(f"the preference must be a finite number; got {preference}")
     # Distances between sequences are full of ties, on which the messages swing unless damped strongly.
     settings = {"damping": 0.9, "convergence_iter": 30, "max_iter": 1000, "copy": False}
     with warnings.catch_warnings(action="ignore"):
@@ -98,8 +99,8 @@ def affinity(distances: Distances, rng: RandomState, *, preference: float | None
             )
         except ConvergenceWarning:
             raise ValueError(
-                f"affinity propagation did not converge at --preference {preference:.4g}: "
-                "try another, or --method kmedoids"
+                f"affinity propagation did not converge at preference {preference:.4g}: "
+                "try another, or the method kmedoids"
             ) from None
     return Found(labels, f"affinity propagation (preference {preference:.4g})", np.asarray(centres))
 
@@ -110,7 +111,7 @@ METHODS: dict[str, Callable[..., Found]] = {
 _SPELLINGS = {"affinitypropagation": "affinity", "agglomerative": "hierarchical"}
 
 
-def choose(name: str, options: dict[str, Any]) -> partial[Found]:
+def choose(name: str, **options: Any) -> partial[Found]:
     """The named method with its options set; those that are None keep their defaults."""
     plain = name.lower().replace("-", "").replace("_", "")
     plain = _SPELLINGS.get(plain, plain)
@@ -119,24 +120,22 @@ def choose(name: str, options: dict[str, Any]) -> partial[Found]:
     for option in given:
         takers = [key for key, method in METHODS.items() if option in inspect.signature(method).parameters]
         if plain not in takers:
-            raise ValueError(
-                f"--{option.replace('_', '-')} is for --method {' or '.join(takers)}, not {plain}"
-            )
+            raise ValueError(f"{option} is for the method {' or '.join(takers)}, not {plain}")
     return partial(METHODS[plain], **given)
 
 
-def normalization(method: partial[Found], kind: str, asked: str | None) -> str | None:
-    """What `--normalize` means for a method: "none" is None, and None is the method's default.
+def default_normalization(method: partial[Found], kind: str) -> str | None:
+    """The normalisation of a user who names none.
 
     Where lengths have a long tail, plain distances spend every cluster but one on the longest sequences.
     They stay the default where an option is itself a distance, so that it means what `cdist` returns.
     """
-    if asked is None and kind != "bag" and method.func in (kmedoids, hierarchical):
-        return "length"
-    return None if asked == "none" else asked
+    return "length" if kind != "bag" and method.func in (kmedoids, hierarchical) else None
 
 
 def _count(clusters: int | None, distances: Distances) -> int:
     count = min(CLUSTERS, len(distances.X)) if clusters is None else clusters
+    if not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"clusters must be a whole number, 1 or more; got {count!r}")
     medoids.require_enough(len(distances.X), count)
     return count

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import os
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
@@ -10,6 +11,7 @@ import numpy as np
 
 from gpuseq.clustering.summary import Summary
 from gpuseq.extras import needs_extra
+from gpuseq.files import replacing
 from gpuseq.labels import number_labels
 from gpuseq.step_table import item_names
 
@@ -23,7 +25,13 @@ with needs_extra("plot", "the report"):
     from gpuseq.plot.canvas import GREY, groups
 
 
-def page(summary: Summary, title: str) -> str:
+def write_report(summary: Summary, path: str | os.PathLike[str], title: str = "sequences") -> None:
+    """Write what `gpuseq.cluster` found as a page headed "Clusters of `title`"."""
+    with replacing(path) as draft:
+        draft.write_text(_page(summary, title), "utf-8", errors="replace")
+
+
+def _page(summary: Summary, title: str) -> str:
     distances, labels = summary.distances, summary.labels
     colours = np.full(len(labels), to_hex(GREY))
     for group in groups(*number_labels(labels, len(labels))):

@@ -12,8 +12,9 @@ from scipy.sparse import csr_array
 
 from gpuseq.clustering.distances import Distances
 from gpuseq.clustering.medoids import parts
-from gpuseq.clustering.methods import NOISE, Found
-from gpuseq.measure import Measure, require_symmetric
+from gpuseq.clustering.methods import NOISE, Found, choose, default_normalization
+from gpuseq.measure import Measure, MeasureLike, as_measure, require_symmetric
+from gpuseq.packing import SequencesLike, pack
 from gpuseq.sequences import Sequences
 from gpuseq.step_table import item_names
 
@@ -37,12 +38,13 @@ class Cluster(NamedTuple):
     traits: list[Trait]
 
 
-@dataclass
+@dataclass(repr=False)
 class Summary:
-    """Clusters, and how good they are.
+    """Clusters, and how good they are. It prints as a table.
 
     Attributes:
-        labels: Each sequence's cluster, numbered from the largest, or NOISE.
+        labels: Each sequence's cluster, numbered from the largest, or -1 for noise.
+        clusters: Each one's size, mean length, the position of its medoid, and its traits.
         scored, silhouettes: The positions of the sequences that have a silhouette, and theirs.
         by_length: Whether the sequences' lengths alone nearly give their distances.
     """
@@ -80,9 +82,9 @@ class Summary:
         if mean < WEAK_SILHOUETTE:
             yield "The clusters overlap: read them as segments of one crowd, not as separate groups."
         if self.by_length:
-            yield "Length accounts for most of these distances; --normalize length compares content instead."
+            yield 'Length rules these distances; normalize="length" (--normalize length) compares content.'
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         rows = ["cluster     size  length  items that set it apart (held inside, outside)"]
         for label, cluster in enumerate(self.clusters[:_LISTED_CLUSTERS]):
             traits = cluster.traits[:_LISTED_TRAITS]
@@ -95,6 +97,41 @@ class Summary:
             rows.append(f"and {len(self.clusters) - _LISTED_CLUSTERS:,} more")
         table = ["", *rows, ""] if self.clusters else []
         return "\n".join([f"{self.headline}.", self.setting, *table, *self.remarks()])
+
+
+def cluster(
+    X: SequencesLike,
+    method: str = "kmedoids",
+    *,
+    clusters: int | None = None,
+    linkage: str | None = None,
+    eps: float | None = None,
+    min_samples: int | None = None,
+    preference: float | None = None,
+    measure: MeasureLike | None = None,
+    seed: int = 0,
+    **bulk: Any,
+) -> Summary:
+    """Group the sequences, and tell what sets each group apart, as the command `gpuseq cluster` does.
+
+    Args:
+        X: The sequences.
+        method: "kmedoids", "hierarchical", "dbscan" or "affinity".
+        clusters: Their number, for kmedoids and hierarchical; 5 by default.
+        linkage: For hierarchical: "ward" (the default), "average", "complete" or "single".
+        eps: DBSCAN's radius; by default, that at which half the sequences are core points.
+        min_samples: The neighbours of a DBSCAN core point, with itself; 5 by default.
+        preference: For affinity: lower gives fewer clusters. By default, minus the median distance.
+        measure: A symmetric measure. By default edit, and for kmedoids and hierarchical, edit by length.
+        seed: Fixes every random choice.
+        bulk: Keywords of `cdist`, such as `backend` and `progress`.
+    """
+    chosen = choose(
+        method, clusters=clusters, linkage=linkage, eps=eps, min_samples=min_samples, preference=preference
+    )
+    if measure is None:
+        measure = Measure(normalize=default_normalization(chosen, "edit"))
+    return summarise(pack(X), chosen, seed, measure=as_measure(measure), **bulk)
 
 
 def summarise(
