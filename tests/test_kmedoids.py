@@ -143,3 +143,8 @@ def test_bad_requests_are_refused(settings, X, message):
 def test_predict_needs_fit():
     with pytest.raises(NotFittedError):
         KMedoids().predict(["a"])
+
+
+def test_a_matrix_is_not_mistaken_for_sequences():
+    with pytest.raises(ValueError, match='measure="precomputed"'):
+        KMedoids(3).fit(gpuseq.cdist(separated(4)))

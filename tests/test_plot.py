@@ -3,6 +3,7 @@ import tracemalloc
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -162,3 +163,15 @@ def test_no_sequences_and_labels_of_the_wrong_length_are_refused(draw):
 def test_what_cannot_be_drawn_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_store_and_a_frame_draw_as_the_matrix_does(tmp_path):
+    matrix = gpuseq.cdist(WORDS)
+    forms = matrix, gpuseq.cdist(WORDS, out=tmp_path / "d.zarr"), pd.DataFrame(matrix), pd.Series(WORDS)
+    drawn = [plot.heatmap(form, max_sequences=4, ax=Figure().subplots()).images[0] for form in forms]
+    assert all((image.get_array() == drawn[0].get_array()).all() for image in drawn[1:])
+
+
+def test_a_stray_keyword_is_refused_with_a_matrix_too(ax):
+    with pytest.raises(TypeError, match="cmap"):
+        plot.heatmap(np.zeros((2, 2)), cmap="gray", ax=ax)

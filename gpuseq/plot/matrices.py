@@ -4,6 +4,7 @@ Each takes sequences or their distance matrix. A picture has room for a few thou
 draws a sample, and reads or computes no distance outside it.
 """
 
+import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -38,26 +39,37 @@ class Sample:
         return f"{part}{self.total:,} sequence{'s' * (self.total > 1)}"
 
 
+def _as_matrix(data: Any) -> Any:
+    """An array of numbers as a square matrix, or None for sequences. A Zarr array stays on disk."""
+    if getattr(data, "ndim", 0) not in (1, 2):
+        return None
+    matrix = data if hasattr(data, "oindex") else np.asarray(data)
+    if matrix.dtype.kind not in "fiu":
+        return None
+    if matrix.ndim == 1 and matrix.dtype.kind == "f":
+        return squareform(matrix, checks=False)
+    if matrix.shape != (matrix.shape[0],) * 2:
+        raise ValueError(f"a distance matrix must be square, not of shape {matrix.shape}")
+    return matrix
+
+
 def _sample(data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most: int, bulk: dict) -> Sample:
     require_count(most, "max_sequences")
+    # With a matrix there is no call of `cdist` to refuse a stray keyword.
+    inspect.signature(cdist).bind_partial(**bulk)
     if hasattr(data, "tocsr"):
         raise TypeError("a sparse graph lacks most distances: pass the sequences, or their full matrix")
-    is_matrix = isinstance(data, np.ndarray) and data.dtype.kind in "fiu" and data.ndim < 3
-    if not is_matrix:
-        data = pack(data)
-        labels = data.labels if labels is None else labels
-    elif data.ndim == 1 and data.dtype.kind == "f":
-        data = squareform(data, checks=False)
-    elif data.shape != (len(data), len(data)):
-        raise ValueError(f"a distance matrix must be square, not of shape {data.shape}")
-    total = len(data)
+    given = _as_matrix(data)
+    data = pack(data) if given is None else given
+    labels = data.labels if labels is None and given is None else labels
+    total = data.shape[0]
     names, classes = classes_of(labels, total)
 
     # Even steps through the classes keep their shares; the shuffle breaks any period within one.
     by_class = np.lexsort((np.random.default_rng(0).random(total), classes))
     rows = by_class[np.linspace(0, total - 1, min(most, total), dtype=int)]
     rows = rows[np.lexsort((rows, classes[rows]))]
-    matrix = data[np.ix_(rows, rows)] if is_matrix else cdist(data[rows], measure=measure, **bulk)
+    matrix = cdist(data[rows], measure=measure, **bulk) if given is None else given[np.ix_(rows, rows)]
     if not np.isfinite(matrix).all():
         raise ValueError("the distance matrix holds NaN or infinite values")
     return Sample(np.asarray(matrix, np.float64), names, classes[rows], total)
@@ -75,7 +87,7 @@ def heatmap(
     """The distance matrix, ordered by label, and within a label so that close sequences are adjacent.
 
     Args:
-        data: Sequences, or their distances as a NumPy array from `cdist` or `pdist`.
+        data: Sequences, or their distances from `cdist` or `pdist`, in memory or in a Zarr store.
         labels: A class or cluster for each sequence; by default, the labels that `data` holds.
         measure: The measure, where `data` is sequences.
         max_sequences: From more than this, a sample is drawn that keeps the labels' shares.

@@ -74,6 +74,8 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
             found = medoids.partition_matrix(matrix, count, rng, self.n_init)
             self.medoids_: Any = None
         else:
+            if _is_distance_matrix(X):
+                raise ValueError('X is a matrix of distances, not sequences: pass measure="precomputed"')
             require_symmetric(as_measure(self.measure), "KMedoids")
             X = self._training_set(X, y)
             medoids.require_enough(len(X), count)
@@ -124,6 +126,12 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.two_d_array = self._precomputed
         return tags
+
+
+def _is_distance_matrix(X: Any) -> bool:
+    """Its rows would pass for sequences, as a bare number is a set of one item."""
+    square = isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape == (len(X), len(X))
+    return square and not X.diagonal().any()
 
 
 def _checked_distances(X: Any, columns: int | None = None) -> NDArray:
