@@ -3,12 +3,8 @@
 python -m benchmarks.estimators
 """
 
-import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -16,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import gpuseq
-from benchmarks.common import hardware, markdown
+from benchmarks.common import hardware, in_fresh_process, markdown, peak_bytes
 from benchmarks.environment import rerun_among_peers
 from benchmarks.shapes import look_alike
 from gpuseq.sklearn import DistanceTransformer, KMedoids, NeighborsTransformer, transformers
@@ -55,8 +51,7 @@ def at_scale(shape: str, count: int) -> list[object]:
     start = time.perf_counter()
     KMedoids(10, random_state=0).fit(X)
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return [f"{count:,} like {shape}", f"{seconds:.1f} s", f"{peak / 1e9:.2f} GB"]
+    return [f"{count:,} like {shape}", f"{seconds:.1f} s", f"{peak_bytes() / 1e9:.2f} GB"]
 
 
 def pipelines() -> Iterator[list[object]]:
@@ -91,10 +86,9 @@ def pipelines() -> Iterator[list[object]]:
 def main() -> None:
     rerun_among_peers("benchmarks.estimators")
     print(hardware(), "\n")
-    # On Linux a child inherits its parent's peak, so these go first.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        rows = pool.map(at_scale, ["TMS", "TMS", "synthetic"], [16_000, 200_000, 200_000])
-        print(markdown(["Sequences, 10 clusters", "Time", "Peak memory"], rows), "\n", flush=True)
+    sizes = [("TMS", 16_000), ("TMS", 200_000), ("synthetic", 200_000)]
+    rows = [in_fresh_process(at_scale, *size) for size in sizes]
+    print(markdown(["Sequences, 10 clusters", "Time", "Peak memory"], rows), "\n", flush=True)
     header = ["Clusters", "One run", "Three runs (default)", "`kmedoids`", "`kmedoids`, Fortran order"]
     print(markdown([*header, "Loss, one run", "Loss, three"], beside_the_package()), "\n", flush=True)
     print(markdown(["Pipeline", *PIPELINE_SHAPES], pipelines()))

@@ -7,18 +7,14 @@ The defaults need 10 GB of memory and of disk, and about three minutes. Every fi
 
 import argparse
 import math
-import multiprocessing
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from distributed import Client, LocalCluster
 
 import gpuseq
-from benchmarks.common import best_seconds, cells, hardware, markdown
+from benchmarks.common import best_seconds, cells, hardware, in_fresh_process, markdown, peak_bytes
 from benchmarks.shapes import look_alike
 from gpuseq.limits import readable_bytes
 
@@ -33,9 +29,7 @@ def timed_matrix(count: int, out: Path | None) -> tuple[float, int]:
     start = time.perf_counter()
     gpuseq.cdist(X, out=out, backend="cpu")
     seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    return seconds, peak_bytes()
 
 
 def disk(count: int, folder: Path | None) -> str:
@@ -43,8 +37,7 @@ def disk(count: int, folder: Path | None) -> str:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         store = Path(scratch, "distances.zarr")
         for name, out in {"in memory": None, "to disk": store, "rerun on the finished store": store}.items():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                results[name] = fresh.submit(timed_matrix, count, out).result()
+            results[name] = in_fresh_process(timed_matrix, count, out)
     rows = [
         [name, f"{seconds:.1f}", f"{results['in memory'][0] / seconds:.2f}", readable_bytes(peak)]
         for name, (seconds, peak) in results.items()
