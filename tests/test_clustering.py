@@ -119,6 +119,7 @@ def test_hierarchical_gives_the_clusters_asked_for_despite_ties(linkage):
 def test_remarks_point_to_normalising_where_length_rules():
     sequences = make_sequences(60, length=Uniform(1, 30), set_size=2, seed=0)
     assert "--normalize length" in str(summary_of(sequences))
+    assert "--normalize length" in str(summary_of(sequences, "dbscan", eps=1000))
     assert "--normalize" not in str(summary_of(sequences, measure=gpuseq.Measure(normalize="length")))
     assert "--normalize" not in str(summary_of(X, clusters=3))
 
@@ -249,3 +250,7 @@ def test_a_report_from_python():
 def test_the_number_of_clusters_is_checked(clusters):
     with pytest.raises(ValueError, match="clusters must be a whole number"):
         gpuseq.cluster(X, clusters=clusters)
+
+
+def test_nothing_sets_apart_a_cluster_that_holds_all():
+    assert summary_of(X, clusters=1).clusters[0].traits == []

@@ -73,14 +73,14 @@ class Summary:
 
     def remarks(self) -> Iterator[str]:
         """How far to trust the clusters, and what to try next."""
-        if not len(self.silhouettes):
+        if len(self.silhouettes):
+            mean = self.silhouettes.mean()
+            sample = f", on {len(self.scored):,} sequences" if len(self.scored) < len(self.labels) else ""
+            yield f"Mean silhouette {mean:.2f}{sample} (1: far apart; 0: touching)."
+            if mean < WEAK_SILHOUETTE:
+                yield "The clusters overlap: read them as segments of one crowd, not as separate groups."
+        else:
             yield "There is no silhouette, as that takes two clusters."
-            return
-        mean = self.silhouettes.mean()
-        sample = f", on {len(self.scored):,} sequences" if len(self.scored) < len(self.labels) else ""
-        yield f"Mean silhouette {mean:.2f}{sample} (1: far apart; 0: touching)."
-        if mean < WEAK_SILHOUETTE:
-            yield "The clusters overlap: read them as segments of one crowd, not as separate groups."
         if self.by_length:
             yield 'Length rules these distances; normalize="length" (--normalize length) compares content.'
 
@@ -158,11 +158,8 @@ def summarise(
         for rows, centre, traits in zip(members, centres, _traits(X, labels), strict=True)
     ]
     scored, matrix = distances.sample(np.flatnonzero((labels != NOISE) & (len(members) > 1)), rng)
-    scores, by_length = (
-        silhouettes(matrix, labels[scored]),
-        _by_length(matrix, lengths[scored], bulk["measure"]),
-    )
-    return Summary(distances, found.method, labels, clusters, scored, scores, by_length)
+    scores = silhouettes(matrix, labels[scored])
+    return Summary(distances, found.method, labels, clusters, scored, scores, _by_length(distances, rng))
 
 
 def silhouettes(matrix: NDArray, labels: NDArray) -> NDArray[np.float64]:
@@ -179,13 +176,14 @@ def silhouettes(matrix: NDArray, labels: NDArray) -> NDArray[np.float64]:
     return np.divide(between - within, scale, out=np.zeros(len(own)), where=(scale > 0) & (sizes[own] > 1))
 
 
-def _by_length(matrix: NDArray, lengths: NDArray, measure: Measure) -> bool:
-    if measure.kind == "bag" or measure.normalize is not None or len(matrix) < 3:
+def _by_length(distances: Distances, rng: RandomState) -> bool:
+    X, measure = distances.X, distances.bulk["measure"]
+    if measure.kind == "bag" or measure.normalize is not None or len(X) < 3:
         return False
-    # A few rows tell as much as all. The bound is the distance of sequences that share no item.
-    rows = slice(0, None, len(matrix) // 100 + 1)
-    bounds = (np.maximum if measure.kind == "edit" else np.minimum).outer(lengths[rows], lengths)
-    return bool(np.var(bounds - matrix[rows]) < matrix[rows].var() / 5)
+    # A few hundred tell as much as all. The bound is the distance of sequences that share no item.
+    rows, matrix = distances.sample(np.arange(0, len(X), len(X) // 500 + 1), rng)
+    bounds = (np.maximum if measure.kind == "edit" else np.minimum).outer(X.lengths[rows], X.lengths[rows])
+    return bool(np.var(bounds - matrix) < matrix.var() / 5)
 
 
 def _medoid(distances: Distances, members: NDArray, rng: RandomState) -> int:
@@ -204,7 +202,9 @@ def _traits(X: Sequences, labels: NDArray) -> Iterator[list[Trait]]:
     totals = holders.sum(axis=0)
     for size, (start, stop) in zip(sizes[1:], pairwise(holders.indptr[1:]), strict=True):
         codes, counts = holders.indices[start:stop], holders.data[start:stop]
-        inside, outside = counts / size, (totals[codes] - counts) / max(len(X) - size, 1)
+        inside = counts / size
+        # With no sequence outside, nothing sets a cluster apart.
+        outside = (totals[codes] - counts) / (len(X) - size) if size < len(X) else inside
         best = np.argsort(outside - inside, kind="stable")[:MOST_TRAITS]
         best = best[inside[best] - outside[best] >= LEAST_EXCESS]
         yield [Trait(X.items[codes[t]], float(inside[t]), float(outside[t])) for t in best]
