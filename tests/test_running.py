@@ -153,3 +153,11 @@ def test_the_cache_bounds_the_number_of_tiny_entries(X, monkeypatch):
     for name in "abca":
         cache.get(block, name, lambda name=name: built.append(name) or np.zeros(1))
     assert built == list("abca")
+
+
+def test_a_job_on_the_calling_thread_reports_between_tiles():
+    reports = []
+    gpuseq.cdist(
+        of_shape(300, 1, 1), backend="numpy", progress=lambda done, total: reports.append(done / total)
+    )
+    assert any(0 < share < 1 for share in reports)

@@ -48,6 +48,8 @@ def run(
                         crew.size = len(backends)
                     task = waiting.popleft()
                 crew.check()
+                if not threaded:
+                    report(done)
                 finished = perform(backend, task, crew)
 
     with reporting(progress, total) as report:

@@ -16,7 +16,7 @@ from gpuseq.backends.protocol import Array, Backend, TileLimits
 from gpuseq.blocks import Block
 from gpuseq.gains import CostTable, Credit, GainRule
 
-LIMITS = TileLimits(sequences=1 << 10, sets=1 << 10, items=1 << 20)
+LIMITS = TileLimits(sequences=800, sets=800, items=1 << 20)
 _CELLS_AT_ONCE = 1 << 16
 _LARGEST_TABLE = 1 << 21
 
