@@ -57,7 +57,10 @@ def pack(
     if not PLAIN_ITEMS.issuperset(map(type, items)):
         if any(map(is_missing, items)):
             _refuse_bad_item(sets, lengths)
-        items = [item.item() if isinstance(item, np.number | np.character) else item for item in items]
+        # Scalars of NumPy and torch become Python's. Tensors hash by identity, so equal ones meet only now.
+        plain: dict[Hashable, int] = defaultdict(count().__next__)
+        codes = np.array([plain[_plain(item)] for item in items], np.int32)[codes]
+        items = list(plain)
     return Sequences.from_codes(lengths, sizes, codes, items, ids, labels)
 
 

@@ -1,18 +1,15 @@
 """Item weights, and their quantisation to integers."""
 
-import json
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from numbers import Real
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.limits import MAX_WEIGHT, MIN_WEIGHT
 from gpuseq.packing import SequencesLike, pack
-from gpuseq.sequences import Sequences
 
 UNSEEN_WEIGHT = 1.0
 _SMALLEST_QUANTA = 1 << 14
@@ -85,17 +82,3 @@ def idf(X: SequencesLike) -> dict[Hashable, float]:
     seen = np.flatnonzero(holders)
     weights = np.maximum(np.log((len(X) + 1) / holders[seen]) / np.log(len(X) + 1), _IDF_FLOOR)
     return {X.items[code]: weight for code, weight in zip(seen.tolist(), weights.tolist(), strict=True)}
-
-
-def read_weights(path: Path, *collections: Sequences) -> dict[Hashable, float]:
-    """Weights from a JSON object. Its keys are text, so they are matched to the items as those print."""
-    try:
-        by_text = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
-    if not isinstance(by_text, dict):
-        raise ValueError(f'{path} must hold an object of weights, such as {{"milk": 0.2}}')
-    weights = {item: by_text[str(item)] for X in collections for item in X.items if str(item) in by_text}
-    if not weights:
-        raise ValueError(f"{path} names none of the items in the data")
-    return weights

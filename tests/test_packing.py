@@ -51,6 +51,13 @@ def test_items_are_matched_by_equality():
     assert gpuseq.distance([[1, 1, "a"], 2], [(np.int8(1), np.str_("a")), {2.0}]) == 0
 
 
+def test_tensors_as_items_are_matched_by_value():
+    import torch
+
+    sets = [set(row) for row in torch.tensor([[1, 2], [2, 2]])]
+    assert gpuseq.pack([sets])[0] == [{1, 2}, {2}]
+
+
 def test_arrays_and_iterators_pack_as_lists_do():
     grid = np.arange(24).reshape(2, 3, 4)
     expected = list(gpuseq.pack(grid.transpose(2, 1, 0).tolist()))

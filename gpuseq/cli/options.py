@@ -61,7 +61,8 @@ class MeasureOptions:
     def measure(self, sequences: "Sequences", *others: "Sequences") -> "Measure":
         """The measure; idf weights are counted on `sequences`."""
         from gpuseq import Measure
-        from gpuseq.weights import idf, read_weights
+        from gpuseq.io.weights import read_weights
+        from gpuseq.weights import idf
 
         weights = None
         if self.item_weights == "idf":
