@@ -51,6 +51,12 @@ def test_matrix_of_two_files_as_csv(run):
     assert pd.read_csv("d.ids.csv")["axis"].tolist() == ["row"] * 3 + ["column"]
 
 
+def test_a_number_in_one_file_matches_its_text_in_the_other(run):
+    Path("events.csv").write_text("sequence,time,item\na,1,4\na,1,5\na,1,06\n")
+    run("matrix x.json events.csv -o d.npy")
+    assert np.load("d.npy")[2, 0] == 0.5
+
+
 @pytest.mark.parametrize(
     ("name", "read", "ids"), [("n.csv", pd.read_csv, GUARDED), ("n.parquet", pd.read_parquet, [*SEQUENCES])]
 )
@@ -79,7 +85,6 @@ def test_neighbors(run, name, read, ids):
         ("matrix old.ids.csv -o old.npy", "old.ids.csv is also the input"),
         ("embed x.json old.ids.csv -o old.npy", "old.ids.csv is also the input"),
         ("train events.csv --item-weights x.json -o x.json", "also the input"),
-        ("matrix x.json events.csv -o old.npy", "item 1 and events.csv has '1'"),
         ("neighbors x.json -k 1 --radius 1 -o n.csv", "not both"),
         ("neighbors x.json -k 3 -o n.csv", "number of others, 2"),
     ],

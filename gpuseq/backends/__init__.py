@@ -22,8 +22,8 @@ _WORTH_A_GPU = 200_000_000
 _PAIRS_FOR_A_GPU = 256
 """A pair gets one warp at most, so a few pairs leave a GPU idle, however long they are."""
 
-# Each thread holds a tile, so many threads get narrower ones, down to where the lanes would run empty.
-_FULL_TILES, _NARROWEST_TILE = 4, 0.25
+# Each thread holds a tile, so many threads get narrower ones, down to where they would queue for the GIL.
+_FULL_TILES, _NARROWEST_TILE = 8, 0.35
 
 _spent_on_numpy = 0.0
 _warned_of_gpu = False

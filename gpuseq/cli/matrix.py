@@ -98,17 +98,6 @@ def _read_both(inputs: InputOptions, first: Path, second: Path | None) -> "tuple
     X = inputs.read(first)
     if second is None:
         return X, X
-    Y = inputs.read(second)
-    # One format holds 7 as a number and another as text; the two would never match.
-    texts = {str(item): item for item in X.items}
-    for item in Y.items:
-        if (
-            item not in X.item_codes
-            and (twin := texts.get(str(item))) is not None
-            and twin not in Y.item_codes
-        ):
-            raise ValueError(
-                f"{first} has the item {twin!r} and {second} has {item!r}, which would count as different: "
-                "bring both files into one format with gpuseq convert"
-            )
-    return X, Y
+    from gpuseq.io.reading import respelled
+
+    return X, respelled(inputs.read(second), like=X)

@@ -129,12 +129,17 @@ def offer(
 ) -> None:
     """Pass on what matters of a tile of queries by targets, or its transpose. Only that leaves the device."""
     xp: Any = backend.xp
-    limits = collector.limits(queries)
-    cutoffs = xp.asarray(from_keys(limits)[0])
+    limits, k = collector.limits(queries), collector.most or len(targets)
+    reach = from_keys(limits)[0]
+    cutoffs = xp.asarray(reach)
+    if len(targets) > k and np.isinf(reach).any():
+        by_query = xp.ascontiguousarray(tile.T if transposed else tile)
+        cutoffs = xp.minimum(cutoffs, xp.partition(by_query, k - 1, axis=1)[:, k - 1])
     places = xp.flatnonzero(tile <= (cutoffs if transposed else cutoffs[:, None]))
-    limits, ids, k = xp.asarray(limits), xp.asarray(targets), collector.most
+    limits, ids = xp.asarray(limits), xp.asarray(targets)
 
-    crowded = k is not None and len(targets) > k and len(places) > tile.size // 16 + k * len(queries)
+    # Ties, mostly: only their indices can thin them out.
+    crowded = len(targets) > k and len(places) > tile.size // 16 + k * len(queries)
     if crowded:
         keys = to_keys(xp.ascontiguousarray(tile.T if transposed else tile), ids)
         keys = xp.partition(keys, k, axis=1)[:, :k].ravel()

@@ -80,9 +80,11 @@ class Search:
         elif (pairs := self.shortlist(backend, a, b, reach_a, reach_b, share)) is not None:
             i, j = pairs
             distances = self.job.paired_distances(backend, a, b, i, j, crew).astype(np.float32)
-            _add(self.forward, queries[i], to_keys(distances, targets[j]))
+            close = distances <= reach_a[i]
+            _add(self.forward, queries[i[close]], to_keys(distances[close], targets[j[close]]))
             if backward is not None:
-                _add(backward, targets[j], to_keys(distances, queries[i]))
+                close = distances <= reach_b[j]
+                _add(backward, targets[j[close]], to_keys(distances[close], queries[i[close]]))
         elif share < _WORTH_A_SUBSET and not on_diagonal:
             if len(rows):
                 distances = self.job.distances(backend, a.take(rows), b, np.float32, crew)

@@ -209,3 +209,10 @@ def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
         refuse_other_types([X.items for X in parts], "items")
     lengths, sizes = np.concatenate([X.lengths for X in parts]), np.concatenate([X.set_sizes for X in parts])
     return Sequences.from_codes(lengths, sizes, items.codes, items.values, ids, labels)
+
+
+def respelled(Y: Sequences, like: Sequences) -> Sequences:
+    """`Y` with its items as another file spells them. One format holds 7 as a number, and another as text."""
+    unmatched = {str(item): item for item in like.items if item not in Y.item_codes}
+    items = tuple(item if item in like.item_codes else unmatched.pop(str(item), item) for item in Y.items)
+    return Sequences(Y.sequence_offsets, Y.set_offsets, Y.codes, items, Y.ids, Y.labels)
