@@ -18,8 +18,7 @@ from gpuseq.backends.cuda.backend import blocks_per_strip, sides_for
 from gpuseq.backends.cuda.gpu import WORKERS, Budget
 from gpuseq.backends.cuda.layout import LANE_FIELDS, WARP, lay_out
 from gpuseq.backends.cuda.runtime import Kernel
-from gpuseq.backends.cuda.sources import choose_source
-from gpuseq.backends.cuda.strips import PADDED_ITEMS
+from gpuseq.backends.cuda.sources import PACKET_ITEMS, choose_source
 from gpuseq.blocks import Block
 from gpuseq.engine import tiles
 from gpuseq.engine.job import Job
@@ -38,9 +37,10 @@ def compiled(kernel: Kernel) -> sass.Compiled:
 
 @cache
 def hot_loops(kernel: Kernel) -> dict[int, tuple[int, int]]:
-    """By height: the instructions for a column, and for each seven of its items where that is a loop.
+    """By height: the instructions for a column, and for each packet of its items where that is a loop.
 
-    What runs only at the end of a streamed sequence is left out.
+    What runs only at the end of a streamed sequence is left out. The branch for counts that pass a multiple
+    of eight is counted once a column.
     """
     code = sass.instructions(compiled(kernel))
     jumps = [(at, int(to[1], 16)) for at, text in code.items() if (to := re.search(r"BRA .*0x(\w+)", text))]
@@ -54,8 +54,9 @@ def hot_loops(kernel: Kernel) -> dict[int, tuple[int, int]]:
     found = {}
     for loop in loops:
         if count("SHFL.UP", loop) == 1:
-            items = next((inner for inner in loops if inner[0] > loop[0] and inner[-1] < loop[-1]), ())
-            found[count("IDP", loop)] = len(set(loop) - rare - set(items)), len(items)
+            inner = next((span for span in loops if span[0] > loop[0] and span[-1] < loop[-1]), ())
+            items = set(inner).difference(*(span for span in skips if set(span) < set(inner)))
+            found[count("IDP", loop)] = len(set(loop) - rare - items), len(items)
     return found
 
 
@@ -66,7 +67,7 @@ def figures(X: Sequences) -> dict[str, float | str]:
         sides = sides_for(job.x.take(tile.rows), job.x.take(tile.columns))
         source, layout = choose_source(sides, job.passes[0].rule), layout_of(sides.rows)
         lengths = sides.columns.lengths[layout_of(sides.columns).order]
-        item_rounds = np.ceil(np.diff(sides.columns.set_offsets) / PADDED_ITEMS).mean()
+        item_rounds = np.ceil(np.diff(sides.columns.set_offsets) / PACKET_ITEMS).mean()
         warps = min(source.threads // WARP, len(lengths))
         for chosen in layout.launches(BUDGET.bands(sides.rows.vocabulary)):
             strips = [dict(zip(LANE_FIELDS, lanes.T, strict=True)) for lanes in layout.lanes_of(chosen)]

@@ -28,13 +28,28 @@ struct Route {
         for (int k = next; k < end; k += step) total += visits[k].length;
         return total;
     }
+
+    // Leaves out the visits within so many columns. Returns how far those reach into the next one.
+    __device__ int skip(int count) {
+        for (; next < end && count >= visits[next].length; next += step) count -= visits[next].length;
+        return count;
+    }
 };
+
+// Where routes are too long for one launch (PAUSES), the columns of each that this launch takes.
+// Between launches, a lane's column of G waits in `saved`.
+struct Stretch { int first, columns; Score* saved; };
+
+__device__ inline Score* own_part(Score* saved) {
+    return saved + ((blockIdx.x * gridDim.y + blockIdx.y) * blockDim.x + threadIdx.x) * (MAX_HEIGHT + 1ll);
+}
 
 // A sequence that goes on in another strip leaves its last row of G in `out`, which next launch is `in`.
 struct Borders { const Score* in; Score* out; };
 
 template <int HEIGHT, typename Store>
-__device__ void sweep(const Lane& lane, const Source& source, Route route, Borders borders, Store store) {
+__device__ void sweep(const Lane& lane, const Source& source, Route route, Stretch stretch, Borders borders,
+                      Store store) {
     Score G[HEIGHT] = {}, corner = 0;
     int column = 0, end = 0;
     auto start_visit = [&] {
@@ -42,9 +57,18 @@ __device__ void sweep(const Lane& lane, const Source& source, Route route, Borde
         column = route.visits[route.next].first_set;
         end = column + route.visits[route.next].length;
     };
+    const int done = PAUSES ? route.skip(stretch.first) : 0;
+    const int columns = PAUSES ? min(max(route.columns() - done, 0), stretch.columns) : route.columns();
     start_visit();
+    column += done;
+    if (PAUSES && stretch.first) {
+        const Score* saved = own_part(stretch.saved);
+#pragma unroll
+        for (int i = 0; i < HEIGHT; ++i) G[i] = saved[i];
+        corner = saved[HEIGHT];
+    }
 
-    wavefront<Score>(lane.lag, route.columns(), [&](int, Score above) {
+    wavefront<Score>(lane.lag, columns, [&](int, Score above) {
         if (lane.lag == 0) above = 0;
         if (lane.enters) above = __ldg(borders.in + column);
         Score w[HEIGHT];
@@ -69,6 +93,13 @@ __device__ void sweep(const Lane& lane, const Source& source, Route route, Borde
         }
         return bottom;
     });
+
+    if (PAUSES) {
+        Score* saved = own_part(stretch.saved);
+#pragma unroll
+        for (int i = 0; i < HEIGHT; ++i) saved[i] = G[i];
+        saved[HEIGHT] = corner;
+    }
 }
 
 // Rows are registers, so each height needs code of its own.
@@ -86,8 +117,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) gains(
     // what to stream past them
     const Visit* __restrict__ visits, int visit_count, int shape,
     const Score* __restrict__ borders_in, Score* __restrict__ borders_out, int column_count,
+    int first_column, int most_columns, Score* saved,
     // the source of w
-    const Set* __restrict__ row_sets, const Set* __restrict__ column_sets, const int* __restrict__ codes,
+    const Set* __restrict__ row_sets, const Set* __restrict__ column_sets, const Packet* __restrict__ packets,
     const Score* __restrict__ weights, const Score* __restrict__ table, int table_width, int table_size,
     // the results, which are scores times `scale`
     long long* __restrict__ results, int lane_stride, int visit_stride, long long scale) {
@@ -95,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) gains(
     const Lane lane = lanes[lane_index()];
     const long long strip = lane.strip;
     const Tile tile{slots + strip * vocabulary, masks + mask_starts[0], int(mask_starts[1] - mask_starts[0])};
-    const Source source(lane, tile, row_sets, column_sets, codes, weights, table, table_width, table_size);
+    const Source source(lane, tile, row_sets, column_sets, packets, weights, table, table_width, table_size);
     const long long border = strip * column_count;
     const Borders borders{opaque(borders_in + border), opaque(borders_out + border)};
 
@@ -105,7 +137,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) gains(
     if (shape == TRIANGLE) route.next += lanes[0].rank;
     if (shape == PAIRED) route.next = lane.rank, route.step = visit_count;
 
-    sweep_at_height(lanes[0].height, lane, source, route, borders, [&](long long visit, Score score) {
+    const Stretch stretch{first_column, most_columns, saved};
+    sweep_at_height(lanes[0].height, lane, source, route, stretch, borders, [&](long long visit, Score score) {
         const long long own = lane.result;
         results[own * lane_stride + visit * visit_stride] = score * scale;
         if (shape == TRIANGLE) results[visit * lane_stride + own * visit_stride] = score * scale;

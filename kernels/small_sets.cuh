@@ -5,6 +5,7 @@
 #include "strip.cuh"
 
 struct __align__(16) Set { int size, codes[Counts::ITEMS]; };
+using Packet = int;  // unused, as a Set holds its own items
 
 // The gain is `table[column's size][first_entry(row's size) + common]`. Entry 0 is 0, for padding.
 __device__ inline unsigned first_entry(int size) { return FIRST_ENTRIES >> 8 * size & 255; }
@@ -24,7 +25,7 @@ struct Source {
     unsigned table_address, tile_address, bytes_per_size;
     unsigned first_entries[MAX_HEIGHT / 4] = {};  // a byte for each row
 
-    __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets, const int*,
+    __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets, const Packet*,
                       const Score*, const Score* table, int table_width, int table_size)
         : column_sets(column_sets), slots(opaque(tile.slots)), masks(opaque(tile.masks + lane_index())) {
         // The assembler sees through `opaque` where threadIdx is the origin, but not through a shuffle.

@@ -40,10 +40,21 @@ struct Counts {
     static constexpr int ITEMS = 7;
     unsigned ones, twos, fours;
 
+    Counts() = default;
+
     __device__ Counts(const unsigned (&masks)[ITEMS]) : ones(masks[0]) {
         twos = add(ones, masks[1], masks[2]);
         const unsigned second = add(ones, masks[3], masks[4]), third = add(ones, masks[5], masks[6]);
         fours = add(twos, second, third);
+    }
+
+    // Counts eight more bitmasks. Returns the rows whose counts passed 7, and so are now 8 too low.
+    __device__ unsigned add(const unsigned (&masks)[8]) {
+        unsigned carries[4];
+#pragma unroll
+        for (int k = 0; k < 4; ++k) carries[k] = add(ones, masks[2 * k], masks[2 * k + 1]);
+        const unsigned first = add(twos, carries[0], carries[1]), second = add(twos, carries[2], carries[3]);
+        return add(fours, first, second);
     }
 
     // The counts of rows 4 * quad to 4 * quad + 3, one in each byte.

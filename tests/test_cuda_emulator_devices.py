@@ -96,6 +96,16 @@ def test_a_long_pair_takes_many_launches_and_stops_between_them():
             run()
 
 
+def test_a_long_stream_takes_many_launches():
+    gpu, stream = Gpu(0), [range(8000)] + [[0]] * 2000
+    with emulated(gpu):
+        few, many = (
+            launches_during([gpu], lambda b=b: gpuseq.distance([[0]], b, backend="cuda"))[1]
+            for b in (stream[:200], stream)
+        )
+    assert many - few == 2000 * 1000 // cuda_backend._PACKETS_PER_LAUNCH
+
+
 def test_a_faulty_gpu_is_left_out_with_one_warning():
     def compile_on_first_only(code, options):
         if devices.current_device().id:

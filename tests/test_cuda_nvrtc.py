@@ -19,6 +19,8 @@ KERNELS = {
     "weights": AnySets.kernel("jaccard", backward=False, weighted=True, wide=False),
     "64 bits": AnySets.kernel(None, backward=False, weighted=False, wide=True),
     "weights in 64 bits": AnySets.kernel("cosine", backward=True, weighted=True, wide=True),
+    "small sets with pauses": SmallSets.kernel(7, staged=True, pauses=True),
+    "any sets with pauses": AnySets.kernel("jaccard", False, False, False, pauses=True),
     **{name: kernel("prepare.cu", name) for name in ("number_items", "fill_masks", "pad_sets")},
     **{f"distances {k}": distances_kernel(k, np.dtype(("f4", "f8")[k % 2])) for k in range(4)},
 }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,9 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.cuda.formulas import distances_kernel
 from gpuseq.backends.cuda.gpu import Budget, Gpu
-from gpuseq.backends.cuda.layout import WARP, Layout, lay_out, ranked
-from gpuseq.backends.cuda.sources import Sides, choose_source
-from gpuseq.backends.cuda.strips import Strips, build_strips
+from gpuseq.backends.cuda.layout import HEIGHTS, WARP, Layout, lay_out, ranked
+from gpuseq.backends.cuda.sources import PACKET_ITEMS, Sides, choose_source
+from gpuseq.backends.cuda.strips import Strips, build_strips, most_items
 from gpuseq.backends.protocol import Array, Backend
 from gpuseq.blocks import Block
 from gpuseq.gains import GainRule
@@ -24,12 +24,26 @@ from gpuseq.scoring import Terms
 _LONG_RUN, _SHORT_RUN = 1 << 10, 1 << 8
 _WARPS_PER_MULTIPROCESSOR = 20
 _STAGING_BYTES = 1 << 24
+# A display's watchdog ends any launch of two seconds. So in one launch a warp streams only so many packets of
+# items, where a column counts as some more. Fewer columns would not repay filling and draining the wavefront.
+_PACKETS_PER_LAUNCH, _PACKETS_PER_COLUMN, _FEWEST_COLUMNS = 1 << 18, 2, 2 * WARP
 
 
 class Shape(IntEnum):
     """As in gains.cu."""
 
     RECTANGLE, TRIANGLE, PAIRED = range(3)
+
+
+class Visits(NamedTuple):
+    """The sequences to stream: as `Visit`s of gains.cu on the device, and their lengths on the host."""
+
+    fields: Array
+    lengths: NDArray[np.int64]
+
+    def longest_route(self, warps: int) -> int:
+        """The most columns that one of so many warps gets, when visits are dealt out to them in turn."""
+        return int(np.bincount(np.arange(len(self.lengths)) % warps, self.lengths).max())
 
 
 class CudaBackend(Backend):
@@ -80,9 +94,9 @@ class CudaBackend(Backend):
     def _strips(self, block: Block, layout: Layout, chosen: tuple[int, ...]) -> Strips:
         return build_strips(self.gpu, block, layout.lanes_of(chosen))
 
-    def _visits(self, block: Block, sequences: NDArray) -> Array:
+    def _visits(self, block: Block, sequences: NDArray) -> Visits:
         fields = block.sequence_offsets[sequences], block.lengths[sequences], sequences
-        return self.xp.asarray(np.stack(fields, axis=1, dtype=np.int32))
+        return Visits(self.xp.asarray(np.stack(fields, axis=1, dtype=np.int32)), fields[1])
 
     def _sweep(
         self,
@@ -90,7 +104,7 @@ class CudaBackend(Backend):
         rule: GainRule,
         layout: Layout,
         get_strips: Callable[[tuple[int, ...]], Strips],
-        visits: Array,
+        visits: Visits,
         shape: Shape,
         results: tuple[Array, int, int],
         crew: Crew,
@@ -100,23 +114,32 @@ class CudaBackend(Backend):
         supplies, bands = source.arguments(self.gpu), self.budget.bands(sides.rows.vocabulary)
         crossed = min(bands, int((layout.depths > 1).sum()))
         borders = [self.xp.empty((crossed, column_count), source.score) for _ in range(2)]
-        warps = 1 if shape is Shape.PAIRED else min(source.threads // WARP, len(visits))
+        count, paired = len(visits.lengths), shape is Shape.PAIRED
+        warps = 1 if paired else min(source.threads // WARP, count)
+        packets = -(-most_items(sides.columns) // PACKET_ITEMS) + _PACKETS_PER_COLUMN
+        stretch = max(_PACKETS_PER_LAUNCH // packets, _FEWEST_COLUMNS)
         for chosen in layout.launches(bands):
-            crew.check()
             *strips, tile_bytes = get_strips(chosen)
-            kernel, shared_bytes = source.variant(tile_bytes, self.gpu.shared_bytes)
-            blocks = blocks_per_strip(len(chosen), len(visits), column_count, warps, self.gpu.multiprocessors)
-            kernel(
-                (len(chosen), 1 if shape is Shape.PAIRED else blocks),
-                warps * WARP,
-                *strips,
-                *(visits, len(visits), shape, *borders, column_count),
-                *supplies,
-                *(*results, np.int64(source.scale)),
-                shared_bytes=shared_bytes,
-            )
-            # Waiting here keeps Ctrl-C prompt, and kept arrays alive while they are in use.
-            self.stream.synchronize()
+            blocks = blocks_per_strip(len(chosen), count, column_count, warps, self.gpu.multiprocessors)
+            grid, threads = (len(chosen), 1 if paired else blocks), warps * WARP
+            columns = visits.longest_route(count if paired else blocks * warps)
+            pauses = columns > stretch
+            kernel, shared_bytes = source.variant(tile_bytes, self.gpu.shared_bytes, pauses)
+            saved = self.xp.empty((*grid, threads, HEIGHTS[0] + 1), source.score) if pauses else None
+            for first in range(0, columns, stretch):
+                crew.check()
+                kernel(
+                    grid,
+                    threads,
+                    *strips,
+                    *(visits.fields, count, shape, *borders, column_count),
+                    *(first, stretch, saved),
+                    *supplies,
+                    *(*results, np.int64(source.scale)),
+                    shared_bytes=shared_bytes,
+                )
+                # Waiting here keeps Ctrl-C prompt, and kept arrays alive while they are in use.
+                self.stream.synchronize()
             borders.reverse()
 
     def distances(

@@ -10,6 +10,9 @@ from gpuseq import costs
 from gpuseq.backends.cuda.runtime import Kernel, kernel
 from gpuseq.scoring import Terms, distance_from_gain
 
+ROOTED_COSTS = ("cosine",)
+"""These use only the roots of the sizes. Their kernels are given those, and so take no root for each cell."""
+
 _OPERATORS = {"add": "({} + {})", "subtract": "({} - {})", "multiply": "({} * {})"}
 _FLOAT32 = _OPERATORS | {
     "divide": "divide({}, {})",
@@ -33,6 +36,8 @@ _WIDE = _OPERATORS | {
 def cost_expression(name: str, p: str, q: str) -> str:
     """The cost in units, from the C++ floats `c`, `p` and `q`."""
     similarity = costs.trace(name, "c", p, q, lambda operation, *x: _FLOAT32[operation].format(*x))
+    if name in ROOTED_COSTS:
+        similarity = similarity.replace(f"sqrtf({p})", p).replace(f"sqrtf({q})", q)
     return f"({costs.UNIT} - int({similarity}))"
 
 
