@@ -1,6 +1,6 @@
 """Everything that needs a GPU, in under eight minutes: `python -m benchmarks.gpu`.
 
-Parity with NumPy, compute-sanitizer where it is installed, then rates. Jobs shrink on a GPU that is too slow
+Parity with NumPy, rates, then compute-sanitizer where it is installed. Jobs shrink on a GPU that is too slow
 for them, and each row says how large its job was. Results go to gpu.json and gpu.md.
 """
 
@@ -8,15 +8,18 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 import gpuseq
 from benchmarks.common import best_seconds, cells, hardware, markdown, real
@@ -31,6 +34,7 @@ from gpuseq.engine.job import Job
 ROOT = Path(__file__).parent.parent
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 SANITIZER_SECONDS = 40
+FAILED = "FAILED"
 CPU_CORE_RATE = 5e9  # only to size the CPU's job
 
 
@@ -54,6 +58,8 @@ def parity(quick: bool) -> Iterator[dict]:
             measures += [Measure("partial", cost=cost, normalize="length") for cost in FORMULAS]
             measures += [Measure(cost="lift", universe=10_000), Measure(normalize="metric"), Measure("bag")]
         calls = [(gpuseq.cdist, X, None), (gpuseq.cdist, X[:2], long), (gpuseq.paired, X, X[::-1])]
+        # One large set cuts the stream into several launches.
+        calls += [(gpuseq.paired, X[:1], [[range(9000), *long[0][:300]]])]
         for measure in measures:
             for call, *sides in calls:
                 ours, expected = (call(*sides, measure=measure, backend=b) for b in ("cuda", "numpy"))
@@ -62,21 +68,52 @@ def parity(quick: bool) -> Iterator[dict]:
         yield {"case": f"parity with NumPy, like {name}, {len(measures)} measures", "result": "same bits"}
 
 
+def array_parity(quick: bool) -> Iterator[dict]:
+    """The paths that lean on CuPy's own routines: neighbours, and results that stay on the device."""
+    xp, X = cuda.runtime.cupy(), look_alike("TMS", 20 if quick else 10_000)
+    matrix = gpuseq.cdist(X, backend="cpu")
+    nearest = np.sort(np.partition(matrix, 5, axis=1)[:, :5], axis=1)
+    radius = float(np.median(nearest[:, -1]))
+
+    def on_device(call: Callable, shape: tuple[int, ...], *sides: Sequences) -> np.ndarray:
+        return call(*sides, out=xp.full(shape, np.nan, np.float32)).get()
+
+    condensed, pairs = squareform(matrix, checks=False), np.fliplr(matrix).diagonal()
+    within = gpuseq.radius_neighbors(X, X, radius, backend="cuda")
+    for name, ours, expected in [
+        ("cdist", on_device(gpuseq.cdist, matrix.shape, X), matrix),
+        ("pdist", on_device(gpuseq.pdist, condensed.shape, X), condensed),
+        ("paired", on_device(gpuseq.paired, pairs.shape, X, X[::-1]), pairs),
+        ("kneighbors", gpuseq.kneighbors(X, X, 5, backend="cuda")[0], nearest),
+        ("radius_neighbors", np.diff(within.indptr), (matrix <= radius).sum(axis=1)),
+    ]:
+        same = np.array_equal(ours, expected)
+        yield {
+            "case": f"parity with the CPU, {name} on the device",
+            "result": "same bits" if same else FAILED,
+        }
+
+
 def sanitize() -> Iterator[dict]:
     program = shutil.which("compute-sanitizer")
     if program is None:
         yield {"case": "compute-sanitizer", "result": "not installed"}
         return
     environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    # CuPy asks for every device attribute that it knows, and the sanitizer would count each refusal.
+    flags = "--report-api-errors", "no", "--error-exitcode", "1"
     for tool in SANITIZERS:
-        command = [program, "--tool", tool, "--error-exitcode", "1", sys.executable, "-m", __spec__.name]
-        try:
-            code = subprocess.call(
-                [*command, "--watched"], cwd=ROOT, env=environment, timeout=SANITIZER_SECONDS
-            )
-            yield {"case": f"compute-sanitizer {tool}", "result": "FAILED" if code else "clean"}
-        except subprocess.TimeoutExpired:
-            yield {"case": f"compute-sanitizer {tool}", "result": f"unfinished after {SANITIZER_SECONDS} s"}
+        command = [program, "--tool", tool, *flags, sys.executable, "-m", __spec__.name, "--watched"]
+        with subprocess.Popen(command, cwd=ROOT, env=environment, process_group=0) as process:
+            try:
+                result = FAILED if process.wait(SANITIZER_SECONDS) else "clean"
+            except subprocess.TimeoutExpired:
+                result = f"unfinished after {SANITIZER_SECONDS} s"
+            finally:
+                # The watched Python would outlive the sanitizer.
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        yield {"case": f"compute-sanitizer {tool}", "result": result}
 
 
 def kernel_rate(X: Sequences, scale: Scale) -> float:
@@ -130,12 +167,23 @@ def neighbors(scale: Scale) -> Iterator[dict]:
     yield {"case": case, "seconds": seconds, "G cells/s": cells(X) / seconds / 1e9}
 
 
-def soft(quick: bool) -> list[dict]:
+def soft(quick: bool) -> Iterator[dict]:
     if find_spec("torch") is None:
-        return [{"case": "soft distance", "result": "PyTorch is not installed"}]
+        yield {"case": "soft distance", "result": "PyTorch is not installed"}
+        return
     from benchmarks.soft import on_gpu
 
-    return on_gpu(quick)
+    cuda.runtime.cupy().get_default_memory_pool().free_all_blocks()
+    yield from on_gpu(quick)
+
+
+def survived(part: Iterator[dict]) -> Iterator[dict]:
+    """A part that fails costs only its own rows."""
+    try:
+        yield from part
+    except Exception as error:
+        traceback.print_exc()
+        yield {"case": f"{part.__name__}: {cuda.runtime.first_line(error)}", "result": FAILED}
 
 
 def table(rows: list[dict]) -> str:
@@ -162,19 +210,25 @@ def main(arguments: list[str] | None = None) -> int:
 
     machine, rows = [*cuda.describe(), hardware()], []
     options.output.mkdir(parents=True, exist_ok=True)
-    scale = QUICK if options.quick else FULL
+    quick, scale = options.quick, QUICK if options.quick else FULL
     try:
-        for part in parity(options.quick), sanitize(), matrices(scale), neighbors(scale):
-            for row in part:
+        for part in (
+            parity(quick),
+            array_parity(quick),
+            matrices(scale),
+            neighbors(scale),
+            soft(quick),
+            sanitize(),
+        ):
+            for row in survived(part):
                 rows.append(row)
                 print(row, file=sys.stderr)
-        rows += soft(options.quick)
     finally:
         report = "\n\n".join([*machine, table(rows)]) + "\n"
         (options.output / "gpu.json").write_text(json.dumps({"machine": machine, "results": rows}, indent=2))
         (options.output / "gpu.md").write_text(report)
         print(report)
-    return int(any(row.get("result") == "FAILED" for row in rows))
+    return int(any(row.get("result") == FAILED for row in rows))
 
 
 if __name__ == "__main__":

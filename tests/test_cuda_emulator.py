@@ -13,6 +13,7 @@ import gpuseq
 from benchmarks import gpu as benchmark
 from gpuseq import Measure
 from gpuseq.backends import BackendUnavailableError, cuda
+from gpuseq.backends.cuda import backend as cuda_backend
 from gpuseq.backends.cuda import layout, runtime
 from gpuseq.datasets import Uniform, make_sequences
 from gpuseq.engine.job import Job
@@ -64,7 +65,25 @@ def test_sequences_that_span_strips(backend, sizes):
     assert_same_bits(X[:4], few, call=gpuseq.paired)
 
 
-@pytest.mark.parametrize("size", [3, 4, 5, 6, 7, 8, 14, 15, 252, 253, 256, 505])
+@pytest.mark.parametrize("columns", [1, 13, 40])
+@with_each_source
+@on_each_gpu
+def test_a_route_cut_into_several_launches(backend, monkeypatch, sizes, columns):
+    monkeypatch.setattr(cuda_backend, "_PACKETS_PER_LAUNCH", 0)
+    monkeypatch.setattr(cuda_backend, "_FEWEST_COLUMNS", columns)
+    X, few = sequences([1100, 3, 70, 0], sizes), sequences([41, 0, 40, 5] * 5, sizes, seed=1)
+    assert_same_bits(X, few[:4])
+    assert_same_bits(few)
+    assert_same_bits(X, few[:4], call=gpuseq.paired)
+
+
+@pytest.mark.parametrize("size", [2**16 - 1, 2**16])
+@on_each_gpu
+def test_both_sides_of_the_short_division(backend, size):
+    assert_same_bits([[range(size)]], [[range(12_345, 12_345 + size)]])
+
+
+@pytest.mark.parametrize("size", [3, 4, 5, 6, 7, 8, 9, 16, 17, 256, 505])
 @on_each_gpu
 def test_set_sizes(backend, size):
     sizes = [size, 0, size, size - 1, 1]
@@ -178,6 +197,12 @@ def test_the_gpu_benchmark_runs(xp, tmp_path, monkeypatch):
         "FAILED",
         "clean",
     ]
+    assert list(results.values()).count("FAILED") == 1
     for part in "parity", "cdist", "exact 10-NN", "soft distance":
         assert f"| {part}" in (tmp_path / "gpu.md").read_text()
     assert benchmark.main(["--watched"]) == 0
+
+
+def test_a_part_of_the_gpu_benchmark_that_fails_becomes_a_row():
+    rows = list(benchmark.survived({"case": 1 / x} for x in (1, 0)))
+    assert rows == [{"case": 1}, {"case": "<genexpr>: division by zero", "result": "FAILED"}]

@@ -37,7 +37,9 @@ def _array_module():
         asarray=arrays.asarray,
         from_dlpack=arrays.from_dlpack,
         lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=arrays.as_strided)),
-        get_default_memory_pool=lambda: SimpleNamespace(free_bytes=int, used_bytes=int, get_limit=int),
+        get_default_memory_pool=lambda: SimpleNamespace(
+            free_bytes=int, used_bytes=int, get_limit=int, free_all_blocks=int
+        ),
         cuda=devices,
         RawModule=launcher.RawModule,
     )
