@@ -1,12 +1,14 @@
 """`soft_edit_distance` and `soft_alignment`, through the CPU kernels, the CUDA kernels and plain torch."""
 
 import math
+import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from torch.testing import assert_close
 from benchmarks.soft import scalar_loop
 from gpuseq.torch import cpu, cuda, ops, plain, soft_alignment, soft_edit_distance
 from tests.emulator import emulated, require
+from tests.emulator.devices import Gpu
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -245,6 +248,8 @@ def test_an_empty_batch():
         ({"lengths_a": [1, 4]}, ValueError, r"between 0 and 3, but lengths_a\[1\] is 4"),
         ({"lengths_b": [-1, 4]}, ValueError, "lengths_b must lie between"),
         ({"lengths_b": [1.5, 2]}, TypeError, "integers"),
+        ({"lengths_b": np.array([5, 4])[::-1]}, ValueError, r"lengths_b\[1\] is 5"),
+        ({"insert": [1, 2]}, TypeError, "insert must be a number or a tensor, got list"),
         ({"gamma": 0}, ValueError, "gamma must be positive"),
         ({"gamma": math.nan}, ValueError, "gamma must be positive"),
         ({"gamma": torch.ones((), requires_grad=True)}, TypeError, "gamma cannot learn"),
@@ -295,7 +300,24 @@ def test_cuda_tensors_fall_back_with_the_cure_when_cupy_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setattr(cuda.runtime, "_import_cupy", cuda.runtime._import_cupy.__wrapped__)
     with pytest.warns(UserWarning, match="plain torch.*pip install"):
-        assert not cuda.is_usable.__wrapped__()
+        assert not cuda.is_usable.__wrapped__("cpu")
+
+
+def test_emulated_cuda_tensors_fall_back_when_the_kernel_cannot_be_compiled():
+    def fail(**keywords):
+        raise RuntimeError('Failure finding "libnvrtc.so"')
+
+    with emulated():
+        assert cuda.is_usable.__wrapped__("cpu")
+    with emulated(Gpu(0)) as xp:
+        xp.RawModule = fail
+        with pytest.warns(UserWarning, match="plain torch.*libnvrtc.*pip install"):
+            assert not cuda.is_usable.__wrapped__("cpu")
+
+
+def test_the_soft_distance_imports_without_safetensors():
+    program = "import sys; sys.modules['safetensors'] = None; import benchmarks.gpu, benchmarks.soft"
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parent.parent)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -195,6 +195,8 @@ def test_batches_with_no_items(sequences):
         (lambda: SoftEditDistance().cdist(torch.randn(1, 4, 3)), r"\[0, 1\]"),
         (lambda: SoftEditDistance().cdist(torch.rand(4, 3)), "batch, length, width"),
         (lambda: SoftEditDistance().cdist(X), "Collate"),
+        (lambda: SoftEditDistance().cdist(torch.rand(1, 4, 3), lengths_b=[2]), "without b"),
+        (lambda: SoftEditDistance()(collate(X), None), "b must be a tensor"),
         (lambda: SoftEditDistance()(collate(X), collate(X[:2])), "9 sequences and b has 2"),
         (lambda: SoftEditDistance()(Collate(["ab"])(["ab"]), Collate(["ba"])(["ab"])), "vocabularies"),
         (lambda: collate([["milk"]]), "'milk' is not in the vocabulary"),

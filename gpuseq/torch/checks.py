@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -30,7 +31,8 @@ def checked_gamma(gamma: float) -> float:
 def checked_lengths(lengths: Lengths, name: str, batch: int, longest: int, device: torch.device) -> Tensor:
     if lengths is None:
         return torch.full((batch,), longest, device=device)
-    given = torch.as_tensor(lengths)
+    # Torch takes no reversed view.
+    given = torch.as_tensor(lengths.copy() if isinstance(lengths, np.ndarray) else lengths)
     if given.shape != (batch,):
         raise ValueError(f"{name} must have the shape ({batch},), got {tuple(given.shape)}")
     if batch and (given.is_floating_point() or given.is_complex() or given.dtype == torch.bool):

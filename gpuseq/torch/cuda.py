@@ -18,13 +18,18 @@ BUSY_WARPS = 2048
 
 
 @cache
-def is_usable() -> bool:
+def is_usable(device: torch.device) -> bool:
+    """Only a launch tells: CuPy imports with no compiler, or with one that does not know this GPU."""
     if torch.version.hip:
         return False
+    cost = torch.zeros(1, 1, 1, dtype=torch.float32, device=device)
+    length, price = cost.new_ones(1, dtype=torch.int64), cost.new_ones(1, dtype=torch.float64)
     try:
-        runtime.cupy()
-    except BackendUnavailableError as error:
-        warnings.warn(f"the soft distance runs in plain torch, which is far slower. {error}", stacklevel=2)
+        soft_distance(cost, length, length, price, price, 1.0, False)
+    except Exception as error:
+        missing = isinstance(error, BackendUnavailableError)
+        cause = error if missing else f"Its kernel failed ({runtime.first_line(error)}): {runtime.INSTALL}"
+        warnings.warn(f"the soft distance runs in plain torch, which is far slower. {cause}", stacklevel=2)
         return False
     return True
 

@@ -1,6 +1,7 @@
 """The soft edit distance of a batch of cost matrices."""
 
 import math
+from collections.abc import Sized
 
 import torch
 from torch import Tensor
@@ -91,6 +92,8 @@ def _prices(price: float | Tensor, name: str, cost: Tensor, lengths: Tensor, lon
     """A price for each pair, or for each element with 0 in the padding."""
     batch, wide = cost.shape[0], widest_float(cost.device)
     if not isinstance(price, Tensor):
+        if price is None or isinstance(price, Sized):
+            raise TypeError(f"{name} must be a number or a tensor, got {type(price).__name__}")
         if not -math.inf < price < math.inf:
             raise ValueError(f"{name} must be finite, got {price}")
         return cost.new_full((batch,), float(price), dtype=wide)

@@ -90,7 +90,7 @@ class SoftEditDistance(nn.Module):
         self, a: Tensor | SetBatch, b: Tensor | SetBatch, lengths_a: Lengths = None, lengths_b: Lengths = None
     ) -> Tensor:
         """The distance from `a[i]` to `b[i]`, of shape (batch,)."""
-        x, y = self._batches(a, b, lengths_a, lengths_b)
+        x, y = self._comparable(self._batch(a, lengths_a, "a"), self._batch(b, lengths_b, "b"))
         if len(x.lengths) != len(y.lengths):
             raise ValueError(
                 f"a has {len(x.lengths)} sequences and b has {len(y.lengths)}; cdist compares all pairs"
@@ -108,7 +108,10 @@ class SoftEditDistance(nn.Module):
         lengths_b: Lengths = None,
     ) -> Tensor:
         """The distance from each sequence of `a` to each of `b` (by default, of `a`): (len(a), len(b))."""
-        x, y = self._batches(a, b, lengths_a, lengths_b)
+        if b is None and lengths_b is not None:
+            raise ValueError("lengths_b is given without b; the lengths of a go in lengths_a")
+        x = self._batch(a, lengths_a, "a")
+        x, y = self._comparable(x, x if b is None else self._batch(b, lengths_b, "b"))
         distance = tiling.all_pairs(self._costs, self._distance, x, y)
         if self.divergence:
             own_x = distance.diagonal() if b is None else self._paired(x, x)
@@ -116,11 +119,7 @@ class SoftEditDistance(nn.Module):
             distance = distance - (own_x[:, None] + own_y) / 2
         return self._normalized(distance, x.lengths[:, None], y.lengths)
 
-    def _batches(
-        self, a: Tensor | SetBatch, b: Tensor | SetBatch | None, lengths_a: Lengths, lengths_b: Lengths
-    ) -> tuple[Batch, Batch]:
-        x = self._batch(a, lengths_a, "a")
-        y = x if b is None else self._batch(b, lengths_b, "b")
+    def _comparable(self, x: Batch, y: Batch) -> tuple[Batch, Batch]:
         if isinstance(x, SetBatch) and isinstance(y, SetBatch) and x.vocabulary != y.vocabulary:
             raise ValueError("a and b have different vocabularies: make both with one Collate(X, Y)")
         if x.item_count != y.item_count:

@@ -34,7 +34,7 @@ def _run(cost: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
 def _route(cost: Tensor) -> ModuleType:
     if not cost.numel():
         return plain
-    return cpu if cost.is_cpu else cuda if cost.is_cuda and cuda.is_usable() else plain
+    return cpu if cost.is_cpu else cuda if cost.is_cuda and cuda.is_usable(cost.device) else plain
 
 
 @torch.library.register_fake("gpuseq::soft_distance")

@@ -76,7 +76,9 @@ def _targets(pool: Sequences, encoder: SequenceEncoder, bulk: dict[str, Any]) ->
 
 def _picks(vectors: Tensor, sharpness: Tensor) -> Tensor:
     """The log probability that each sequence picks each other one as its neighbour."""
-    fast = vectors.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    # Older releases of torch do not say what the CPU can do.
+    known = vectors.is_cpu and hasattr(torch.cpu, "get_capabilities")
+    fast = known and torch.cpu.get_capabilities().get("avx512_bf16")
     dtype = torch.bfloat16 if fast else vectors.dtype
     scores = (vectors * sharpness).to(dtype) @ vectors.to(dtype).T
     # Minus infinity on the diagonal would give NaN where it meets a weight of 0.
