@@ -1,6 +1,7 @@
 """The stated limits. Together they keep every sum of gains within 64 bits."""
 
 import math
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,9 +18,11 @@ _ALWAYS_FITS = 1 << 26
 
 def available_memory() -> int:
     """Bytes that can be allocated now, within a container's limit where there is one."""
-    import psutil
+    if sys.platform != "linux":
+        import psutil
 
-    available = psutil.virtual_memory().available
+        return psutil.virtual_memory().available
+    available = 1024 * int(Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0])
     with suppress(OSError, ValueError):
         available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return available

@@ -21,7 +21,7 @@ from gpuseq.engine.tiles import Tile
 from gpuseq.scoring import distance_from_gain
 
 _WORTH_A_SUBSET = 0.7
-_LONGEST_PAUSE = 256
+_LONGEST_PAUSE = 32
 
 
 def scan(
@@ -119,7 +119,7 @@ class Search:
             return None
         pairs = backend.shortlist(a, b, reach_a, reach_b, self.step, min(share, 1))
         if pairs is None:
-            self.pause, self.next_pause = self.next_pause, min(2 * self.next_pause, _LONGEST_PAUSE)
+            self.pause, self.next_pause = self.next_pause, min(self.next_pause + 1, _LONGEST_PAUSE)
         else:
             self.next_pause = 1
         return pairs

@@ -16,7 +16,7 @@ from gpuseq.scoring import Pass, Terms
 _FEW_QUERIES, _FEW_SETS = 3, 256
 
 # Rough times in nanoseconds, of which only the ratios matter.
-_SWEEP_PAIR, _SWEEP_ROW = 3.0, 1.4
+_SWEEP_PAIR, _SWEEP_ROW = 2.0, 1.1
 _IN_BATCHES = bounds.Prices(pair=25.0, set=1.0, item=0.5, cell=0.1)
 _ONE_BY_ONE = bounds.Prices(pair=100.0, set=15.0, item=3.0, cell=0.1)
 
