@@ -142,7 +142,8 @@ def test_narrower_processors(cpu, features):
         pytest.skip("this processor cannot run AVX2")
     program = """
 from tests.test_cpu import *
-for largest, measure in ((3, "edit"), (6, "edit"), (3, Measure(cost="cosine")), (6, Measure(cost="cosine")), (9, Measure(cost="cosine"))):
+cosine = Measure(cost="cosine")
+for largest, measure in ((3, "edit"), (6, "edit"), (3, cosine), (6, cosine), (9, cosine)):
     assert_same_bits(samples.sequences(range(70), sizes=(0, largest))[::-1], samples.uneven(3), measure)
     assert_same_bits(samples.uneven(70, sizes=(0, largest)), None, measure)
 """
