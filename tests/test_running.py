@@ -132,7 +132,7 @@ def test_auto_leaves_numpy_when_few_cells_hide_much_work(x, y, name, monkeypatch
 
 
 def test_many_threads_hold_no_more_pairs_than_a_few():
-    few, many = (threads * backends.choose("cpu", threads, 0)[0].limits.sequences ** 2 for threads in (4, 16))
+    few, many = (threads * backends.choose("cpu", threads, 0)[0].limits.sequences ** 2 for threads in (8, 32))
     assert many <= few
 
 
