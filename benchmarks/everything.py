@@ -76,7 +76,7 @@ def shapes() -> str:
         rows.append(row(name, [rate(X[: len(X) // 10]), rate(X), None], X))
     rows.sort(key=lambda row: row[2])
     shown = (
-        [name, *("" if x is None else f"{x:.1f}" for x in rates), f"{lead:.0f}x"]
+        [name, *("" if x is None else f"{x:.3g}" for x in rates), f"{lead:.0f}x"]
         for name, *rates, lead in rows
     )
     return markdown(["G cells/s", *SCALES, "against the loop and its table"], shown)
@@ -136,7 +136,7 @@ def _commands(X: gpuseq.Sequences, folder: Path) -> Iterator[tuple[str, Callable
     ):
         words = [sys.executable, "-m", "gpuseq", *line.split()]
         name = line.split()[0] + " to CSV" * line.endswith("d.csv")
-        yield name, partial(subprocess.run, words, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        yield name, partial(subprocess.run, words, cwd=folder, check=True, capture_output=True)
 
 
 def _table(title: str, cases: Callable, repeats: int) -> str:

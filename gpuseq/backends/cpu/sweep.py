@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuseq.backends.cpu.atomics import is_raised, take_ticket
 from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.backends.cpu.counts import Sets, counting
 from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_CELLS, Panel, build
@@ -25,13 +26,11 @@ from gpuseq.backends.cpu.vectors import (
     AVX512,
     aligned,
     convert,
-    is_raised,
     load,
     maximum,
     select,
     splat,
     store,
-    take_ticket,
 )
 from gpuseq.backends.crew import Crew
 from gpuseq.blocks import Block

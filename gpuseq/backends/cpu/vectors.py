@@ -270,29 +270,6 @@ def store_where(array: Any, index: Any, mask: Any, vector: Any) -> Any:
     return types.none, generate
 
 
-@operation
-def is_raised(flag: Any) -> Any:
-    """`flag[0] != 0`, read afresh each time, because another thread sets it."""
-
-    def generate(context: Any, builder: Any, data: Any) -> Any:
-        value = builder.load_atomic(address(context, builder, flag, data, I32(0)), "monotonic", 1)
-        return builder.icmp_unsigned("!=", value, value.type(0))
-
-    return types.boolean, generate
-
-
-@operation
-def take_ticket(counter: Any) -> Any:
-    """Add 1 to `counter[0]` and return its old value, which no other thread gets."""
-
-    def generate(context: Any, builder: Any, data: Any) -> Any:
-        return builder.atomic_rmw(
-            "add", address(context, builder, counter, data, I32(0)), ir.IntType(64)(1), "monotonic"
-        )
-
-    return types.int64, generate
-
-
 def maximum(a: Any, b: Any) -> Any:
     """The larger in each lane, in compiled code only. For floats, `b` if either is NaN."""
     raise NotImplementedError
