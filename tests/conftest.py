@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,9 @@ def backend(request):
             if str(error).startswith("CUDA cannot start"):
                 pytest.skip(str(error))
     yield request.param
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _ctrl_c_interrupts():
+    """A shell's background jobs start with Ctrl-C ignored, and the tests that send it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

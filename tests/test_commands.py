@@ -103,9 +103,7 @@ def test_an_interrupted_command_leaves_the_old_file_and_no_other(tmp_path, numbe
     (tmp_path / "x.json").write_text(json.dumps([[[i % 7] for i in range(100_000)]] * 2))
     (tmp_path / "d.npy").write_text("old")
     line = [sys.executable, "-m", "gpuseq", "matrix", tmp_path / "x.json", "-o", tmp_path / "d.npy"]
-    with subprocess.Popen(
-        [*line, "--backend", "numpy"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+    with subprocess.Popen([*line, "--backend", "numpy"]) as process:
         while len(list(tmp_path.iterdir())) == 2 and process.poll() is None:
             time.sleep(0.05)
         time.sleep(0.2)
