@@ -47,6 +47,16 @@ class Block:
         return np.diff(self.sequence_offsets)
 
     @cached_property
+    def code_offsets(self) -> NDArray[np.int64]:
+        """Where each sequence starts in `codes`."""
+        return self.set_offsets[self.sequence_offsets]
+
+    @cached_property
+    def most_codes(self) -> int:
+        """In any one set."""
+        return int(np.diff(self.set_offsets).max(initial=0))
+
+    @cached_property
     def distinct_sizes(self) -> NDArray[np.int64]:
         if self.largest_size <= 8 * len(self.sizes):
             return np.flatnonzero(np.bincount(self.sizes))

@@ -228,5 +228,5 @@ def knn_accuracies(
 def shuffled(X: Sequences, rng: np.random.Generator) -> Sequences:
     """The same sequences, each with its sets in a random order."""
     order = np.lexsort((rng.random(len(X.set_sizes)), ragged.owners(X.sequence_offsets)))
-    set_offsets, members = ragged.select(X.set_offsets, order)
-    return Sequences(X.sequence_offsets, set_offsets, X.codes[members], X.items, X.ids, X.labels)
+    set_offsets, codes = ragged.take(X.set_offsets, order, X.codes)
+    return Sequences(X.sequence_offsets, set_offsets, codes, X.items, X.ids, X.labels)

@@ -79,7 +79,7 @@ class _Padded(NamedTuple):
 def _pad(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray) -> tuple[_Padded, _Padded, NDArray | None]:
     """Each pair's bitmasks over its own small vocabulary: the items that both of its sequences hold."""
     sides = a.take(rows_a), b.take(rows_b)
-    keys = [ragged.owners(side.set_offsets[side.sequence_offsets]) << 32 | side.codes for side in sides]
+    keys = [ragged.owners(side.code_offsets) << 32 | side.codes for side in sides]
     shared = np.intersect1d(keys[0], keys[1])
     pair = shared >> 32
     bit = np.arange(len(shared)) - np.searchsorted(pair, pair)
@@ -112,8 +112,8 @@ def _weigh(masks: NDArray[np.uint64], weights: NDArray | None) -> NDArray[np.int
 def _batches(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray) -> list[NDArray]:
     """Groups of pairs whose lengths are alike, so that little is padding, and whose tensors are small."""
     n, m = a.lengths[rows_a], b.lengths[rows_b]
-    items_a = np.diff(a.set_offsets[a.sequence_offsets])[rows_a]
-    items_b = np.diff(b.set_offsets[b.sequence_offsets])[rows_b]
+    items_a = np.diff(a.code_offsets)[rows_a]
+    items_b = np.diff(b.code_offsets)[rows_b]
     words = np.minimum(np.minimum(items_a, items_b), a.vocabulary) // WORD_BITS + 1
     footprint = (n + m) * words + items_a + items_b
     filled = np.flatnonzero(n * m)

@@ -38,9 +38,8 @@ def distinct(block: Block) -> Distinct:
 
 def _merge(block: Block) -> Distinct | None:
     # A few features tell most sequences apart, at a tenth of the cost of a proper hash.
-    bounds = block.set_offsets[block.sequence_offsets]
-    counts, rough = np.diff(bounds), _mix(block.lengths)
-    starts, filled = bounds[:-1][counts > 0], counts[counts > 0]
+    counts, rough = np.diff(block.code_offsets), _mix(block.lengths)
+    starts, filled = block.code_offsets[:-1][counts > 0], counts[counts > 0]
     samples = (block.codes[starts + filled * quarter // 4] for quarter in range(4))
     for feature in (filled, np.add.reduceat(block.codes, starts, dtype=np.int32), *samples):
         rough[counts > 0] = _mix(rough[counts > 0] + feature.astype(np.uint64))

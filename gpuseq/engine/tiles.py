@@ -27,7 +27,7 @@ def spans(block: Block, limits: TileLimits) -> list[slice]:
     ):
         return [slice(0, len(block))] if len(block) else []
     if limits not in block.memo:
-        totals = np.arange(len(block) + 1), block.sequence_offsets, block.set_offsets[block.sequence_offsets]
+        totals = np.arange(len(block) + 1), block.sequence_offsets, block.code_offsets
         load = np.max([np.diff(total) / limit for total, limit in zip(totals, limits, strict=True)], axis=0)
         block.memo[limits] = equal_runs(load, 1)
     return block.memo[limits]

@@ -63,9 +63,7 @@ class _Shapes(NamedTuple):
 
     @classmethod
     def of(cls, block: Block) -> "_Shapes":
-        fits = (block.lengths <= MAX_LENGTH) & (
-            np.diff(block.set_offsets[block.sequence_offsets]) <= MAX_ITEMS
-        )
+        fits = (block.lengths <= MAX_LENGTH) & (np.diff(block.code_offsets) <= MAX_ITEMS)
         classes = np.where(fits, (block.lengths + 3) // 4, _CLASSES**2)
         return cls(classes.astype(np.int32), np.maximum(block.sizes, 1).astype(np.float32))
 

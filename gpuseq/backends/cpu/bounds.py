@@ -105,7 +105,7 @@ def _invert(by_sequence: Histograms) -> Postings:
     count = len(by_sequence.offsets) - 1
     order = np.argsort(by_sequence.codes)
     owners, shares = (
-        np.repeat(np.arange(count, dtype=np.uint32), np.diff(by_sequence.offsets))[order],
+        ragged.owners(by_sequence.offsets)[order].astype(np.uint32),
         by_sequence.shares[order],
     )
     items, holders = np.unique(by_sequence.codes[order], return_counts=True)

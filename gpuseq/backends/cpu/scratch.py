@@ -26,6 +26,4 @@ def slots_for(block: Block) -> NDArray[np.int64]:
 
 def notes_for(block: Block) -> NDArray[np.int64]:
     """Three lists, each with room for the items of any one set and a little padding."""
-    if "most codes" not in block.memo:
-        block.memo["most codes"] = int(np.diff(block.set_offsets).max())
-    return scratch("notes", 3 * (block.memo["most codes"] + 4), np.int64).reshape(3, -1)
+    return scratch("notes", 3 * (block.most_codes + 4), np.int64).reshape(3, -1)

@@ -14,7 +14,7 @@ from gpuseq.backends.cuda.formulas import distances_kernel
 from gpuseq.backends.cuda.gpu import Budget, Gpu
 from gpuseq.backends.cuda.layout import HEIGHTS, WARP, Layout, lay_out, ranked
 from gpuseq.backends.cuda.sources import PACKET_ITEMS, Sides, choose_source
-from gpuseq.backends.cuda.strips import Strips, build_strips, most_items
+from gpuseq.backends.cuda.strips import Strips, build_strips
 from gpuseq.backends.protocol import Array, Backend
 from gpuseq.blocks import Block
 from gpuseq.gains import GainRule
@@ -116,7 +116,7 @@ class CudaBackend(Backend):
         borders = [self.xp.empty((crossed, column_count), source.score) for _ in range(2)]
         count, paired = len(visits.lengths), shape is Shape.PAIRED
         warps = 1 if paired else min(source.threads // WARP, count)
-        packets = -(-most_items(sides.columns) // PACKET_ITEMS) + _PACKETS_PER_COLUMN
+        packets = -(-sides.columns.most_codes // PACKET_ITEMS) + _PACKETS_PER_COLUMN
         stretch = max(_PACKETS_PER_LAUNCH // packets, _FEWEST_COLUMNS)
         for chosen in layout.launches(bands):
             *strips, tile_bytes = get_strips(chosen)

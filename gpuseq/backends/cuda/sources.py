@@ -12,7 +12,7 @@ from gpuseq.backends.cuda.formulas import ROOTED_COSTS, cost_expression
 from gpuseq.backends.cuda.gpu import Gpu
 from gpuseq.backends.cuda.layout import WARP
 from gpuseq.backends.cuda.runtime import Kernel, kernel
-from gpuseq.backends.cuda.strips import PADDED_ITEMS, most_items, padded_sets
+from gpuseq.backends.cuda.strips import PADDED_ITEMS, padded_sets
 from gpuseq.blocks import Block
 from gpuseq.gains import CostTable, GainRule
 
@@ -75,7 +75,7 @@ class SmallSets(Source):
 
     def __init__(self, sides: Sides, rule: GainRule) -> None:
         self.sides = rows, columns, _ = sides
-        commons = np.arange(min(most_items(rows), most_items(columns)) + 1)
+        commons = np.arange(min(rows.most_codes, columns.most_codes) + 1)
         cases = np.stack(np.meshgrid(commons, rows.distinct_sizes, columns.distinct_sizes)).reshape(3, -1)
         common, row, column = cases[:, cases[0] <= np.maximum(cases[1:].min(axis=0), 1)]
         entries = _FIRST_ENTRIES[row] + common
@@ -88,7 +88,7 @@ class SmallSets(Source):
     def variant(self, tile_bytes: int, shared_limit: int, pauses: bool = False) -> tuple[Kernel, int]:
         table_bytes = self.table.size * WARP * 4
         staged = table_bytes + tile_bytes <= shared_limit
-        return self.kernel(most_items(self.sides.columns), staged, pauses), table_bytes + staged * tile_bytes
+        return self.kernel(self.sides.columns.most_codes, staged, pauses), table_bytes + staged * tile_bytes
 
     @classmethod
     def kernel(cls, items: int, staged: bool, pauses: bool = False) -> Kernel:

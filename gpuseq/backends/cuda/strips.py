@@ -39,7 +39,7 @@ def build_strips(gpu: Gpu, block: Block, host_lanes: NDArray[np.int32]) -> Strip
     vocabulary = block.vocabulary + 1
     lanes, slots = xp.asarray(host_lanes), xp.zeros((count, vocabulary), np.int32)
     items = (lanes, *_members(gpu, block), slots, vocabulary)
-    grid = count, most_items(block) // _ITEMS_PER_THREAD + 1
+    grid = count, block.most_codes // _ITEMS_PER_THREAD + 1
 
     slot_counts = xp.zeros(count, np.int32)
     kernel("prepare.cu", "number_items")(grid, _THREADS, *items, slot_counts)
@@ -58,13 +58,6 @@ def padded_sets(gpu: Gpu, block: Block) -> Array:
     kernel("prepare.cu", "pad_sets")((-(-padded.size // _THREADS),), _THREADS, *arguments)
     gpu.xp.cuda.get_current_stream().synchronize()
     return padded
-
-
-def most_items(block: Block) -> int:
-    """The most codes in one set."""
-    if "most items" not in block.memo:
-        block.memo["most items"] = int(np.diff(block.set_offsets).max(initial=0))
-    return block.memo["most items"]
 
 
 def _members(gpu: Gpu, block: Block) -> tuple[Array, Array]:
