@@ -15,7 +15,7 @@ import gpuseq
 from benchmarks import table_loop
 from benchmarks.common import best_seconds, cells, hardware, in_fresh_process, markdown, peak_bytes, real
 from benchmarks.shapes import SHAPES, look_alike
-from gpuseq.limits import readable_bytes
+from gpuseq.support.memory import readable_bytes
 
 cdist = partial(gpuseq.cdist, backend="cpu")
 

@@ -27,9 +27,9 @@ from benchmarks.shapes import look_alike
 from gpuseq import Measure, Sequences
 from gpuseq.backends import BackendUnavailableError, cuda, thread_count
 from gpuseq.backends.crew import Crew
-from gpuseq.costs import FORMULAS
 from gpuseq.engine import tiles
 from gpuseq.engine.job import Job
+from gpuseq.measure.costs import FORMULAS
 
 ROOT = Path(__file__).parent.parent
 SANITIZERS = ("memcheck", "racecheck", "synccheck")

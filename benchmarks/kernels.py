@@ -19,9 +19,9 @@ from gpuseq.backends.cuda.gpu import WORKERS, Budget
 from gpuseq.backends.cuda.layout import LANE_FIELDS, WARP, lay_out
 from gpuseq.backends.cuda.runtime import Kernel
 from gpuseq.backends.cuda.sources import PACKET_ITEMS, choose_source
-from gpuseq.blocks import Block
 from gpuseq.engine import tiles
 from gpuseq.engine.job import Job
+from gpuseq.measure.blocks import Block
 
 # An H100 SXM, and each of its multiprocessors.
 BUDGET, MULTIPROCESSORS = Budget(78 * 2**30 // 2 // WORKERS), 132

@@ -16,7 +16,7 @@ from distributed import Client, LocalCluster
 import gpuseq
 from benchmarks.common import best_seconds, cells, hardware, in_fresh_process, markdown, peak_bytes
 from benchmarks.shapes import look_alike
-from gpuseq.limits import readable_bytes
+from gpuseq.support.memory import readable_bytes
 
 TILE = 2000
 HUGE = 10_000_000

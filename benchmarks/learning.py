@@ -7,9 +7,11 @@ from scipy.sparse import csr_array
 
 import gpuseq
 from benchmarks.common import hardware, markdown, real
-from gpuseq import Measure, Sequences, ragged
+from gpuseq import Measure, Sequences
+from gpuseq.sequences import ragged
 from gpuseq.torch import SequenceEncoder, fit_encoder
 from gpuseq.torch.embedding.evaluation import accuracy, nearest, recall, rms_error
+from tests.samples import few_items_matter
 
 BY_LENGTH = Measure(normalize="length")
 FOLDS = 5
@@ -58,21 +60,6 @@ def imitation_rows(name: str, X: Sequences) -> list[list[str]]:
         row("untrained encoder", -cosines(SequenceEncoder(encoder.items), queries, database)),
         row("**trained encoder**", -cosines(encoder, queries, database), error, f"{seconds:.0f} s"),
     ]
-
-
-def few_items_matter(count: int, seed: int) -> Sequences:
-    """Each set has 8 of 40 noise items. Two in five add one of 4 others, in an order set by the class."""
-    rng = np.random.default_rng(seed)
-    orders = ["abcd", "dcba", "badc", "cdab"]
-    labels = np.arange(count) % len(orders)
-
-    def sequence(order: str) -> list[set]:
-        sets = [set(rng.choice(40, 8, replace=False).tolist()) for _ in range(rng.integers(12, 21))]
-        for position in np.flatnonzero(rng.random(len(sets)) < 0.4):
-            sets[position].add(order[position * len(order) // len(sets)])
-        return sets
-
-    return gpuseq.pack([sequence(orders[label]) for label in labels], labels=labels)
 
 
 def label_row(name: str, X: Sequences) -> list[str]:

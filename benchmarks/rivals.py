@@ -18,7 +18,7 @@ import polars as pl
 import tanat_utils
 
 import gpuseq
-from gpuseq import ragged
+from gpuseq.sequences import ragged
 
 # Both packages ask the network for their latest version on import, and neither has a switch.
 tanat_utils.check_latest_version = lambda name: None

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 import gpuseq
 from benchmarks.common import best_seconds, cells
-from gpuseq import ragged
+from gpuseq.sequences import ragged
 
 SAMPLE_SETS = 6000
 """The table grows with the square of this, so the loop gets only the first sequences of a collection."""

@@ -24,9 +24,9 @@ _HOMES = {
     "from_events": "io.frames",
     "from_multihot": "io.multihot",
     "idf": "weights",
-    "kneighbors": "neighbors",
-    "radius_neighbors": "neighbors",
-    "pack": "packing",
+    "kneighbors": "search.neighbors",
+    "radius_neighbors": "search.neighbors",
+    "pack": "sequences.packing",
     "paired": "pairwise",
     "pdist": "pairwise",
     "read": "io.reading",
@@ -48,14 +48,14 @@ if TYPE_CHECKING:
     from gpuseq.io.reading import read as read
     from gpuseq.io.writing import write as write
     from gpuseq.measure import Measure as Measure
-    from gpuseq.neighbors import kneighbors as kneighbors
-    from gpuseq.neighbors import radius_neighbors as radius_neighbors
-    from gpuseq.packing import pack as pack
     from gpuseq.pairwise import cdist as cdist
     from gpuseq.pairwise import distance as distance
     from gpuseq.pairwise import paired as paired
     from gpuseq.pairwise import pdist as pdist
+    from gpuseq.search.neighbors import kneighbors as kneighbors
+    from gpuseq.search.neighbors import radius_neighbors as radius_neighbors
     from gpuseq.sequences import Sequences as Sequences
+    from gpuseq.sequences.packing import pack as pack
     from gpuseq.sets.bootstrap import bootstrap_lift as bootstrap_lift
     from gpuseq.sets.similarity import set_similarity as set_similarity
     from gpuseq.weights import idf as idf

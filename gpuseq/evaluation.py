@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
 from gpuseq.clustering.medoids import partition_matrix
-from gpuseq.engine.progress import Progress, reporting
-from gpuseq.extras import needs_extra
-from gpuseq.labels import number_labels
 from gpuseq.measure import Measure, require_symmetric
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.pairwise import cdist
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.labels import number_labels
+from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.extras import needs_extra
+from gpuseq.support.progress import Progress, reporting
 
 TEST_SHARE = 0.3
 MEDOID_RUNS = 5

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuseq.engine import matrix, remote
-from gpuseq.engine.cluster import Cluster, workforce
+from gpuseq.engine import remote
+from gpuseq.engine.executors.dask import Cluster, workforce
 from gpuseq.engine.job import Job
 from gpuseq.engine.outputs import checked_dtype, on_gpu, output
-from gpuseq.engine.progress import Progress
-from gpuseq.engine.small import small_distance
+from gpuseq.engine.reductions import matrix
+from gpuseq.engine.small_pair import small_distance
 from gpuseq.measure import MeasureLike, as_measure, require_symmetric
-from gpuseq.packing import SequencesLike
+from gpuseq.sequences.packing import SequencesLike
+from gpuseq.support.progress import Progress
 
 
 def distance(
@@ -59,7 +60,7 @@ def cdist(
     """
     job = Job(X, Y, measure)
     if isinstance(out, str | os.PathLike):
-        from gpuseq.engine.disk import fill_store
+        from gpuseq.engine.reductions.store import fill_store
 
         force = workforce(job, backend, workers, client, job.work, math.prod(job.shape))
         return fill_store(job, out, checked_dtype(dtype), force, progress)

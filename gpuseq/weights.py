@@ -8,8 +8,8 @@ from numbers import Real
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.limits import MAX_WEIGHT, MIN_WEIGHT
-from gpuseq.packing import SequencesLike, pack
+from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.limits import MAX_WEIGHT, MIN_WEIGHT
 
 UNSEEN_WEIGHT = 1.0
 _SMALLEST_QUANTA = 1 << 14

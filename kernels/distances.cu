@@ -1,4 +1,4 @@
-// A tile of gains as distances, in one pass. DISTANCE is generated from `gpuseq.scoring.distance_from_gain`.
+// A tile of gains as distances, in one pass. DISTANCE is generated from `gpuseq.measure.scoring.distance_from_gain`.
 
 template <typename A, typename B>
 __device__ auto smaller(A a, B b) { return b < a ? b : a; }

@@ -17,3 +17,18 @@ def sequences(lengths, sizes=(1, 4), vocabulary=12, seed=0):
 
 def uneven(count, longest=12, seed=0, **shape):
     return sequences(np.random.default_rng(seed).integers(0, longest + 1, count), seed=seed, **shape)
+
+
+def few_items_matter(count, seed):
+    """Each set has 8 of 40 noise items. Two in five add one of 4 others, in an order set by the class."""
+    rng = np.random.default_rng(seed)
+    orders = ["abcd", "dcba", "badc", "cdab"]
+    labels = np.arange(count) % len(orders)
+
+    def sequence(order):
+        sets = [set(rng.choice(40, 8, replace=False).tolist()) for _ in range(rng.integers(12, 21))]
+        for position in np.flatnonzero(rng.random(len(sets)) < 0.4):
+            sets[position].add(order[position * len(order) // len(sets)])
+        return sets
+
+    return gpuseq.pack([sequence(orders[label]) for label in labels], labels=labels)

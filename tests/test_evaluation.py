@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 import gpuseq
-from benchmarks import study
-from gpuseq.cli import app
 from gpuseq.datasets import Normal, make_sequences
 from gpuseq.evaluation import knn_accuracies, shuffled, stratified_tests
+from tests.command_line import refusal, run
 
 SMALL = {"set_size": 3, "n_items": 60, "seed": 0}
 
@@ -90,41 +88,18 @@ def test_what_cannot_be_evaluated_is_refused(settings, message):
 
 @pytest.mark.parametrize("name", ["made.parquet", "made.spmf", "made.json", "made.csv"])
 def test_the_commands_agree_with_the_library(tmp_path, name):
-    path, run = str(tmp_path / name), CliRunner().invoke
+    path = tmp_path / name
     options = "-n 12 --length normal:6,1 --set-size 3 --n-items 60 --drift 30 --drift -30"
-    assert run(app, ["generate", path, *options.split()]).stdout.startswith("Wrote 24 sequences")
+    assert run("generate", path, *options.split()).stdout.startswith("Wrote 24 sequences")
     X = make_sequences(12, length=Normal(6, 1), drift=[30, -30], **SMALL)
-    assert run(app, ["evaluate", path, "-k", "1", "-q"]).stdout == f"{gpuseq.evaluate(X, k=1)}\n"
+    assert run("evaluate", path, "-k", "1", "-q").stdout == f"{gpuseq.evaluate(X, k=1)}\n"
 
 
 def test_a_refused_generate_keeps_the_old_file(tmp_path):
     path = tmp_path / "old.json"
     path.write_text("kept")
-    result = CliRunner().invoke(app, ["generate", str(path), "--repeat", "2"])
-    assert "repeat must be" in str(result.exception)
+    assert "repeat must be" in refusal("generate", path, "--repeat", "2")
     assert path.read_text() == "kept"
-
-
-@pytest.mark.parametrize(("name", "amount"), study.GENERATED_TASKS)
-def test_generated_tasks_match_the_independent_figures(name, amount):
-    assert study.generated_task(name, amount) == pytest.approx(
-        study.GENERATED_TASKS[name, amount][1], abs=0.04
-    )
-
-
-@pytest.mark.parametrize("name", study.REAL_TASKS)
-def test_real_tasks_match_the_independent_figures(data, name):
-    assert study.real_task(name) == pytest.approx(study.REAL_TASKS[name], abs=0.04)
-
-
-def test_in_the_study_recency_falls_more_steeply_as_the_decay_shrinks(tmp_path, capsys):
-    study.recency(tmp_path)
-    rows = [line.split("|") for line in capsys.readouterr().out.strip().splitlines()[2:]]
-    *falling, flat = (np.array(row[2].split(","), float) for row in rows)
-    assert (np.diff(falling) < 0).all()
-    assert (np.diff(np.ptp(falling, axis=1)) > 0).all()
-    assert np.ptp(flat) < 0.005
-    assert (tmp_path / "study-recency.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_lift_takes_its_universe_and_the_result_shows_as_a_table():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuseq.extras import needs_extra
+from gpuseq.support.extras import needs_extra
 
 ROOT = Path(__file__).parents[1]
 

@@ -78,7 +78,7 @@ def test_tiles_threads_and_order_change_no_bit(backend, monkeypatch, measure, li
     X = samples.uneven(20)
     whole = gpuseq.cdist(X, measure=measure, backend="numpy")
     monkeypatch.setattr(Job, "limits", lambda *_: TileLimits(*limits))
-    monkeypatch.setattr("gpuseq.engine.runner._WORTH_THREADS", 0)
+    monkeypatch.setattr("gpuseq.engine.executors.local._WORTH_THREADS", 0)
     options = {"measure": measure, "backend": backend, "workers": 3}
     order = np.random.default_rng(0).permutation(len(X))
     assert (gpuseq.cdist(X[order], **options) == whole[np.ix_(order, order)]).all()
@@ -91,7 +91,7 @@ def test_tiles_threads_and_order_change_no_bit(backend, monkeypatch, measure, li
 def test_duplicates_are_scored_once_and_spread_to_their_places(backend, monkeypatch):
     distinct, picks = samples.uneven(9), np.random.default_rng(0).integers(9, size=60)
     expected = gpuseq.cdist(distinct, backend="numpy")[np.ix_(picks, picks)]
-    monkeypatch.setattr("gpuseq.engine.matrix._WORTH_MERGING", 0)
+    monkeypatch.setattr("gpuseq.engine.reductions.matrix._WORTH_MERGING", 0)
     scored, distances = [], Job.distances
     monkeypatch.setattr(Job, "distances", lambda *given: scored.append(len(given[2])) or distances(*given))
     assert (gpuseq.cdist(distinct[picks], backend=backend) == expected).all()
@@ -103,7 +103,7 @@ def test_duplicates_are_scored_once_and_spread_to_their_places(backend, monkeypa
 def test_sequences_that_only_share_a_hash_are_not_merged(monkeypatch):
     X = samples.sequences([3] * 12)
     expected = gpuseq.cdist(X, backend="numpy")
-    monkeypatch.setattr("gpuseq.engine.matrix._WORTH_MERGING", 0)
+    monkeypatch.setattr("gpuseq.engine.reductions.matrix._WORTH_MERGING", 0)
     monkeypatch.setattr("gpuseq.engine.duplicates._mix", lambda values: np.zeros(len(values), np.uint64))
     assert (gpuseq.cdist(X[:], backend="numpy") == expected).all()
 
@@ -173,7 +173,7 @@ def test_long_sequences_under_an_untabulated_cost_keep_their_bits(backend, kind,
     X = [[rng.choice(9, rng.integers(4)) for _ in range(length)] for length in (3, 0, 5, 40, 2, 4, 25)]
     measure = gpuseq.Measure(kind, lambda c, p, q: 1 - c / p, delete=np.sqrt, item_weights={0: 2})
     expected = gpuseq.cdist(X, measure=measure, backend="numpy")
-    monkeypatch.setattr("gpuseq.gains.MAX_TABLE_ENTRIES", 0)
+    monkeypatch.setattr("gpuseq.measure.gains.MAX_TABLE_ENTRIES", 0)
     monkeypatch.setattr("gpuseq.engine.untabulated._LARGEST_TABLE", 100)
     monkeypatch.setattr("gpuseq.engine.untabulated.LIMITS", TileLimits(10, 10, 1000))
     assert (gpuseq.cdist(X, measure=measure, backend=backend) == expected).all()

@@ -9,8 +9,8 @@ from typing import Any
 
 from gpuseq.backends.numpy import NumpyBackend, surcharge
 from gpuseq.backends.protocol import Backend, BackendUnavailableError, TileLimits
-from gpuseq.blocks import Block
 from gpuseq.measure import require_known
+from gpuseq.measure.blocks import Block
 
 NAMES = ("auto", "cuda", "cpu", "numpy")
 

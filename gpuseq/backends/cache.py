@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from gpuseq.blocks import Block
+from gpuseq.measure.blocks import Block
 
 Value = TypeVar("Value")
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Backend, TileLimits
-from gpuseq.bitmasks import WORD_BITS, padded_bitmasks
-from gpuseq.blocks import Block
-from gpuseq.gains import GainRule
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import GainRule
+from gpuseq.sequences import ragged
+from gpuseq.sequences.bitmasks import WORD_BITS, padded_bitmasks
 
 _BATCH_WORDS = 1 << 19
 

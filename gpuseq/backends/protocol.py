@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.backends.crew import Crew
-from gpuseq.blocks import Block
-from gpuseq.gains import GainRule
-from gpuseq.scoring import Pass, Terms, distance_from_gain
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import GainRule
+from gpuseq.measure.scoring import Pass, Terms, distance_from_gain
 
 Array = Any
 """An array of the back end's own module, `Backend.xp`."""

@@ -61,8 +61,8 @@ def cluster(
     """
     from gpuseq.clustering import methods
     from gpuseq.clustering.summary import summarise
-    from gpuseq.files import replacing
-    from gpuseq.io.spreadsheet import as_text, write_csv
+    from gpuseq.io.csv_output import as_text, write_csv
+    from gpuseq.support.files import replacing
 
     chosen = methods.choose(method, **vars(settings))
     options.normalize = options.normalize or methods.default_normalization(chosen, options.kind)

@@ -15,15 +15,16 @@ def describe(
     engine: MachineOptions,
 ) -> None:
     """Show how a file is understood, what it holds, and what its matrix would cost."""
-    from gpuseq.io import summary
+    from gpuseq.engine.forecast import matrix_cost
+    from gpuseq.io import description
     from gpuseq.io.reading import find_files
 
     found = find_files(files)
     X, notes = inputs.read_with_notes(found)
     _show({"file": f"{found[0]}" + f" and {len(found) - 1:,} more" * (len(found) > 1)} | notes)
-    _show(summary.contents(X))
-    _show(summary.first_sequences(X))
-    _show(summary.matrix_cost(X, engine.backend, engine.workers), end="")
+    _show(description.contents(X))
+    _show(description.first_sequences(X))
+    _show(matrix_cost(X, engine.backend, engine.workers), end="")
 
 
 def _show(facts: dict[str, str], end: str = "\n") -> None:

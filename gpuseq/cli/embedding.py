@@ -39,7 +39,7 @@ def train(
     device: Device = "cpu",
 ) -> None:
     """Train a model that turns sequences into vectors, close where the sequences are."""
-    from gpuseq.files import replacing
+    from gpuseq.support.files import replacing
     from gpuseq.torch import fit_encoder
 
     refuse_overwriting(output, file, inputs.item_names, options.weights_file)
@@ -76,8 +76,8 @@ def embed(
     """Write a unit vector for each sequence, and their ids beside them."""
     import numpy as np
 
-    from gpuseq.files import replacing
     from gpuseq.io.results import write_ids
+    from gpuseq.support.files import replacing
     from gpuseq.torch import SequenceEncoder
 
     checked_suffix(output, (".npy",), model, file, inputs.item_names)

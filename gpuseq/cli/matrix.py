@@ -8,7 +8,7 @@ import typer
 from gpuseq.cli.inputs import InputOptions, input_argument
 from gpuseq.cli.options import EngineOptions, MeasureOptions
 from gpuseq.cli.output import checked_suffix, output_option
-from gpuseq.files import replacing
+from gpuseq.support.files import replacing
 
 if TYPE_CHECKING:
     from gpuseq import Sequences
@@ -35,7 +35,7 @@ def matrix(
 
     from gpuseq import cdist
     from gpuseq.io import results
-    from gpuseq.limits import require_memory
+    from gpuseq.support.memory import require_memory
 
     suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), first, second, inputs.item_names)
     X, Y = _read_both(inputs, first, second)

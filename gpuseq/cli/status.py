@@ -63,7 +63,7 @@ def info() -> None:
 
     from gpuseq import __version__, backends
     from gpuseq.backends import cuda
-    from gpuseq.backends.cpu.vectors import AVX2, AVX512
+    from gpuseq.simd.vectors import AVX2, AVX512
 
     try:
         gpus = "available: " + "; ".join(cuda.describe())

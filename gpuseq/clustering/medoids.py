@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.clustering.pam import faster_pam
-from gpuseq.limits import available_memory
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences
+from gpuseq.support.memory import available_memory
 
 LARGEST_WHOLE = 16_000
 """The most sequences whose matrix is held unasked: it takes 1 GB."""

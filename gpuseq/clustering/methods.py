@@ -15,10 +15,10 @@ from scipy.spatial.distance import squareform
 
 from gpuseq.clustering import medoids
 from gpuseq.clustering.distances import Distances
-from gpuseq.extras import needs_extra
-from gpuseq.limits import require_memory
 from gpuseq.measure import require_known
-from gpuseq.neighbors import kneighbors, radius_neighbors
+from gpuseq.search.neighbors import kneighbors, radius_neighbors
+from gpuseq.support.extras import needs_extra
+from gpuseq.support.memory import require_memory
 
 NOISE = -1
 CLUSTERS = 5

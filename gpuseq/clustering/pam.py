@@ -16,8 +16,8 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.compiling import compiled, inlined
-from gpuseq.backends.cpu.vectors import I32, address, aligned, call, convert, load, minimum, operation, store
+from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.vectors import I32, address, aligned, call, convert, load, minimum, operation, store
 
 BLOCK, LANES = 512, 16
 _ROWS_AHEAD = 4

@@ -9,11 +9,11 @@ from importlib.resources import files
 
 import numpy as np
 
+from gpuseq.alignment.table import item_names
 from gpuseq.clustering.summary import Summary
-from gpuseq.extras import needs_extra
-from gpuseq.files import replacing
-from gpuseq.labels import number_labels
-from gpuseq.step_table import item_names
+from gpuseq.sequences.labels import number_labels
+from gpuseq.support.extras import needs_extra
+from gpuseq.support.files import replacing
 
 with needs_extra("plot", "the report"):
     import jinja2

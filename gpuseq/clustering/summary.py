@@ -10,13 +10,13 @@ from numpy.random import RandomState
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from gpuseq.alignment.table import item_names
 from gpuseq.clustering.distances import Distances
 from gpuseq.clustering.medoids import parts
 from gpuseq.clustering.methods import NOISE, Found, choose, default_normalization
 from gpuseq.measure import Measure, MeasureLike, as_measure, require_symmetric
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.sequences import Sequences
-from gpuseq.step_table import item_names
+from gpuseq.sequences.packing import SequencesLike, pack
 
 MOST_TRAITS, LEAST_EXCESS = 8, 0.05
 WEAK_SILHOUETTE = 0.1

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 import gpuseq
-from gpuseq.files import replacing
 from gpuseq.sequences import Sequences
+from gpuseq.support.files import replacing
 
 BASE_URL = "https://raw.githubusercontent.com/arbenson/Sequences-Of-Sets/0ad672e18ebb4c21d9161df7e38ef2060db51513/data"
 TIMEOUT_SECONDS = 30

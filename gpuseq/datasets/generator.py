@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
 from gpuseq.datasets.distributions import DistributionLike, Normal, Sampler, Uniform, Zipf, as_distribution
 from gpuseq.datasets.sets import NO_KEYS, RepeatedUnions, blocks, completed_sets
-from gpuseq.limits import MAX_LENGTH, MAX_SET_SIZE, require_memory
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
+from gpuseq.support.memory import require_memory
 
 MAX_ITEMS = MAX_SET_SIZE
 MAX_SEQUENCES = 1_000_000_000

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
+from gpuseq.sequences import ragged
 
 BLOCK = 1 << 15
 REDRAWS = 5

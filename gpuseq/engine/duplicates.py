@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
-from gpuseq.blocks import Block
+from gpuseq.measure.blocks import Block
+from gpuseq.sequences import ragged
 
 _WORTHWHILE = 0.85
 """With a larger share of distinct sequences, spreading the results out again costs what it saves."""

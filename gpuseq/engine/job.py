@@ -7,13 +7,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Array, Backend, TileLimits
-from gpuseq.blocks import Block, encode
 from gpuseq.engine import untabulated
-from gpuseq.gains import CostTable
 from gpuseq.measure import MeasureLike, as_measure
-from gpuseq.packing import SequencesLike, pack
-from gpuseq.scoring import distance_from_gain, plan_passes
+from gpuseq.measure.blocks import Block, encode
+from gpuseq.measure.gains import CostTable
+from gpuseq.measure.scoring import distance_from_gain, plan_passes
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.packing import SequencesLike, pack
 
 CELLS_PER_PAIR = 16
 """What a pair costs beside its cells, for progress and for choosing a back end."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuseq.limits import require_memory
+from gpuseq.support.memory import require_memory
 
 _REMEDY = 'use kneighbors or radius_neighbors, or cdist with out="distances.zarr" or a numpy.memmap'
 

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.backends.protocol import Backend, TileLimits
-from gpuseq.blocks import Block
-from gpuseq.engine import matrix, search, tiles
-from gpuseq.engine.cluster import Cluster
-from gpuseq.engine.collectors import Collector, from_keys, to_keys
+from gpuseq.engine import tiles
 from gpuseq.engine.duplicates import distinct
+from gpuseq.engine.executors.dask import Cluster
 from gpuseq.engine.job import CELLS_PER_PAIR, Job, work
-from gpuseq.engine.progress import Progress
+from gpuseq.engine.reductions import matrix, search
+from gpuseq.engine.reductions.collectors import Collector, from_keys, to_keys
 from gpuseq.engine.tiles import Tile
+from gpuseq.measure.blocks import Block
+from gpuseq.support.progress import Progress
 
 _LARGEST_SIDE = 2000
 _NO_LIMIT = 1 << 60

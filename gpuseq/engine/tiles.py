@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.protocol import TileLimits
-from gpuseq.blocks import Block
+from gpuseq.measure.blocks import Block
 
 _STRETCH = 16
 

@@ -10,11 +10,11 @@ from itertools import chain, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Array, Backend, TileLimits
-from gpuseq.blocks import Block
-from gpuseq.gains import CostTable, Credit, GainRule
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import CostTable, Credit, GainRule
+from gpuseq.sequences import ragged
 
 LIMITS = TileLimits(sequences=800, sets=800, items=1 << 20)
 _CELLS_AT_ONCE = 1 << 16

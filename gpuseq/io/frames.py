@@ -8,13 +8,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from gpuseq.io.arrow import Cells, events_of, native_array
-from gpuseq.io.columns import BLANK, Column
-from gpuseq.io.events import assemble
 from gpuseq.io.options import Options
+from gpuseq.io.tables.arrow import Cells, events_of, native_array
+from gpuseq.io.tables.columns import BLANK, Column
+from gpuseq.io.tables.events import assemble
 from gpuseq.io.writing import event_columns
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.packing import SequencesLike, pack
 
 
 def from_events(

@@ -7,8 +7,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from gpuseq import ragged
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
 
 
 def from_multihot(

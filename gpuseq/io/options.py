@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
-from gpuseq.io.text import excerpt
+from gpuseq.io.formats.text import excerpt
 
 FORMATS = ("benson", "spmf", "baskets", "json", "jsonl", "csv", "tsv", "xlsx", "parquet")
 WRITTEN_COLUMNS = ["sequence", "time", "item", "label"]

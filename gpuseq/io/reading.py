@@ -10,11 +10,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpuseq.io import baskets, benson, nested, sheets, spmf
-from gpuseq.io.columns import Column, joined
-from gpuseq.io.events import Events, assemble, refuse_other_types
+from gpuseq.io.formats import baskets, benson, nested_json, spmf
+from gpuseq.io.formats.text import excerpt, first_data_line, named, read_text
 from gpuseq.io.options import FORMATS, NAME_COLUMNS, Options
-from gpuseq.io.text import excerpt, first_data_line, named, read_text
+from gpuseq.io.tables import csv_and_excel
+from gpuseq.io.tables.columns import Column, joined
+from gpuseq.io.tables.events import Events, assemble, refuse_other_types
 from gpuseq.io.values import has_own_ids, listed
 from gpuseq.sequences import Sequences
 
@@ -140,7 +141,7 @@ def _recognise(file: Path, options: Options) -> str:
     if extension in _EXTENSIONS:
         return _EXTENSIONS[extension]
     # A title above the header may look like a line of any format.
-    if options.sequence is not None and sheets.has_named_columns(file, options):
+    if options.sequence is not None and csv_and_excel.has_named_columns(file, options):
         return "csv"
     line = first_data_line(file, options.encoding)
     if line[0] in "[{":
@@ -162,11 +163,11 @@ def _recognise(file: Path, options: Options) -> str:
 def _parse(file: Path, format: str, options: Options) -> Sequences | Events:
     match format:
         case "csv" | "tsv":
-            return sheets.read_csv(file, options)
+            return csv_and_excel.read_csv(file, options)
         case "xlsx":
-            return sheets.read_xlsx(file, options)
+            return csv_and_excel.read_xlsx(file, options)
         case "parquet":
-            from gpuseq.io.parquet import read_parquet
+            from gpuseq.io.formats.parquet import read_parquet
 
             return read_parquet(file, options)
     text = read_text(file, options.encoding)
@@ -178,8 +179,8 @@ def _parse(file: Path, format: str, options: Options) -> Sequences | Events:
         case "baskets":
             return baskets.parse_baskets(text)
         case "json":
-            return nested.parse_json(text, options)
-    return nested.parse_json_lines(text, options)
+            return nested_json.parse_json(text, options)
+    return nested_json.parse_json_lines(text, options)
 
 
 def _with_item_names(X: Sequences, file: Path, options: Options, notes: dict[str, str]) -> Sequences:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.io.spreadsheet import as_text, write_csv
+from gpuseq.io.csv_output import as_text, write_csv
 
 _ENTRIES_AT_ONCE = 1 << 22
 
@@ -53,7 +53,7 @@ def write_neighbors(
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    from gpuseq import ragged
+    from gpuseq.sequences import ragged
 
     for_people = path.suffix.lower() == ".csv"
     table = pa.table(

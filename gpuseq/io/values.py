@@ -8,7 +8,7 @@ from uuid import UUID
 
 import numpy as np
 
-from gpuseq.io.text import excerpt
+from gpuseq.io.formats.text import excerpt
 from gpuseq.sequences import Sequences
 
 # The tag of each type, with the ways to JSON and back. A subclass stands before its base.

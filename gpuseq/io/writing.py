@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuseq import ragged
-from gpuseq.files import replacing
-from gpuseq.io.columns import BLANK, Column
-from gpuseq.io.nested import write_json
-from gpuseq.io.spmf import write_spmf
-from gpuseq.io.spreadsheet import write_csv
-from gpuseq.io.text import excerpt
+from gpuseq.io.csv_output import write_csv
+from gpuseq.io.formats.nested_json import write_json
+from gpuseq.io.formats.spmf import write_spmf
+from gpuseq.io.formats.text import excerpt
+from gpuseq.io.tables.columns import BLANK, Column
 from gpuseq.io.values import listed
-from gpuseq.packing import SequencesLike, pack
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.files import replacing
 
 FORMATS = ("parquet", "spmf", "json", "jsonl", "csv", "tsv")
 _OTHER_EXTENSIONS = {"pq": "parquet", "txt": "spmf", "data": "spmf", "dat": "spmf", "ndjson": "jsonl"}
@@ -45,7 +44,7 @@ def write(X: SequencesLike, path: str | os.PathLike[str], format: str | None = N
         return
     with replacing(path) as draft:
         if format == "parquet":
-            from gpuseq.io.parquet import write_parquet
+            from gpuseq.io.formats.parquet import write_parquet
 
             write_parquet(X, draft)
             return

@@ -1,6 +1,6 @@
 """Pictures of sequences and their distances. Each draws on `ax`, or on a new figure, and returns the axes."""
 
-from gpuseq.extras import needs_extra
+from gpuseq.support.extras import needs_extra
 
 with needs_extra("plot", "gpuseq.plot"):
     from gpuseq.plot.matrices import distances, heatmap, projection

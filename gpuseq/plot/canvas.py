@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from numpy.typing import NDArray
 
-from gpuseq.labels import number_labels
+from gpuseq.sequences.labels import number_labels
 
 # The dark shades, then the light ones, without the greys.
 COLOURS = [

@@ -17,9 +17,9 @@ from scipy.linalg import eigh
 from scipy.spatial.distance import squareform
 
 from gpuseq.measure import MeasureLike
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.pairwise import cdist
 from gpuseq.plot.canvas import GREY, axes, classes_of, groups, legend, require_count, shorten
+from gpuseq.sequences.packing import SequencesLike, pack
 
 MOST_TICKS = 25
 

@@ -9,10 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpuseq import ragged
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.plot.canvas import axes, classes_of, groups, legend, require_count
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.packing import SequencesLike, pack
 
 MOST_BINS = 80
 

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from gpuseq.alignment import Alignment, Step, align
+from gpuseq.alignment.table import item_names
 from gpuseq.measure import MeasureLike
 from gpuseq.plot.canvas import axes, shorten
-from gpuseq.step_table import item_names
 
 KEPT, REMOVED, ADDED = "#d0d4d9", "#f4a582", "#92c5de"
 # Beyond these, names would be too small to read, and the bars speak alone.

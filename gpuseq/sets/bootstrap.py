@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from gpuseq import backends
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Backend
-from gpuseq.costs import raw_lift
-from gpuseq.engine.progress import Progress
-from gpuseq.engine.runner import run
-from gpuseq.limits import require_memory
+from gpuseq.engine.executors.local import run
+from gpuseq.measure.costs import raw_lift
 from gpuseq.sets.counting import for_each_strip
 from gpuseq.sets.inputs import SetsLike, plain_sets
+from gpuseq.support.memory import require_memory
+from gpuseq.support.progress import Progress
 
 MAX_RESAMPLES = 1_000_000
 _RESAMPLES_AT_ONCE = 1 << 16

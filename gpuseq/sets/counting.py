@@ -11,11 +11,11 @@ from scipy.sparse import csr_array
 from gpuseq import backends
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Backend
-from gpuseq.blocks import Block
 from gpuseq.engine import tiles
-from gpuseq.engine.progress import Progress
-from gpuseq.engine.runner import run
-from gpuseq.gains import CostTable, Credit, GainRule
+from gpuseq.engine.executors.local import run
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import CostTable, Credit, GainRule
+from gpuseq.support.progress import Progress
 
 Counter: TypeAlias = Callable[[slice], NDArray]
 """Gives the intersections of some consecutive sets of one side with every set of the other."""

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array, issparse
 
 from gpuseq.measure import checked_universe
-from gpuseq.packing import pack
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.packing import pack
 
 SetsLike: TypeAlias = Iterable[Any] | Mapping[Any, Any] | Sequences
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpuseq.backends.cpu.compiling import compiled
+from gpuseq.simd.compiling import compiled
 
 _RAREST = 8
 _FREQUENT_SHARE = 32

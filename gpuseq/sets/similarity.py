@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.costs import COSTS, FORMULAS, normalized_lift, raw_lift
 from gpuseq.engine.outputs import output
-from gpuseq.engine.progress import Progress
 from gpuseq.measure import require_known
+from gpuseq.measure.costs import COSTS, FORMULAS, normalized_lift, raw_lift
 from gpuseq.sets.counting import for_each_strip
 from gpuseq.sets.inputs import PlainSets, SetsLike, plain_sets
+from gpuseq.support.progress import Progress
 
 _ALIASES = {"confidence": "containment", "normalized_lift": "lift"}
 KINDS = (*COSTS, *_ALIASES, "raw_lift", "support")

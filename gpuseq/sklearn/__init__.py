@@ -1,6 +1,6 @@
 """scikit-learn estimators whose `X` is sequences of sets: `Sequences`, or anything that `pack` takes."""
 
-from gpuseq.extras import needs_extra
+from gpuseq.support.extras import needs_extra
 
 with needs_extra("sklearn", "gpuseq.sklearn"):
     from gpuseq.sklearn.kmedoids import KMedoids

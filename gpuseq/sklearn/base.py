@@ -6,8 +6,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from gpuseq.measure import MeasureLike, as_measure
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.packing import SequencesLike, pack
 
 
 class SequenceTransformer(TransformerMixin, BaseEstimator):

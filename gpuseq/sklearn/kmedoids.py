@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpuseq.clustering import medoids
 from gpuseq.measure import MeasureLike, as_measure, require_symmetric
-from gpuseq.packing import pack
 from gpuseq.pairwise import cdist
+from gpuseq.sequences.packing import pack
 from gpuseq.sklearn.base import MeasuringTransformer
 
 

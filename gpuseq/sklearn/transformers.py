@@ -11,9 +11,9 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from gpuseq.measure import MeasureLike, as_measure
-from gpuseq.neighbors import kneighbors, radius_neighbors
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.pairwise import cdist
+from gpuseq.search.neighbors import kneighbors, radius_neighbors
+from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.sklearn.base import MeasuringTransformer, SequenceTransformer
 
 

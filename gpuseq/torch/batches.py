@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpuseq.packing import SequencesLike, pack
+from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.weights import UNSEEN_WEIGHT
 
 

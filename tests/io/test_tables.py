@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import gpuseq
-from gpuseq.io.spreadsheet import write_csv
+from gpuseq.io.csv_output import write_csv
 from tests.io.helpers import COLUMNS, by_id, read_saved
 
 ROWS = [

@@ -54,7 +54,7 @@ def test_each_format_is_recognised_however_it_was_saved(tmp_path, name):
         ("a.jsonl", '{"id": 1, "time": 2, "items": [3]}', "its columns are 'id', 'time', 'items'"),
         ("a.txt", "é -1 -2".encode("cp1252"), "encoding="),
         ("a.txt", "1 -1 -2".encode("utf-16-le"), "encoding="),
-        ("a.txt.gz", gzip.compress(b"1 -1 -2\n" * 99)[:-9], "gzip"),
+        ("a.txt.gz", gzip.compress(b"1 -1 -2\n" * 99, mtime=0)[:-9], "gzip"),
         ("a.parquet", "PAR1", "Parquet"),
         ("a.xlsx", "PK", "workbook"),
     ],

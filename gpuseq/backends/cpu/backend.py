@@ -9,9 +9,9 @@ from gpuseq.backends.cpu import batches, bounds, output, pairs, panel, sources
 from gpuseq.backends.cpu.sweep import sweep
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Backend, TileLimits
-from gpuseq.blocks import Block
-from gpuseq.gains import GainRule
-from gpuseq.scoring import Pass, Terms
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import GainRule
+from gpuseq.measure.scoring import Pass, Terms
 
 _FEW_QUERIES, _FEW_SETS = 3, 256
 

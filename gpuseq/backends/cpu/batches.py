@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.backends.cpu.counts import Sets
 from gpuseq.backends.cpu.prepared import cached, sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
 from gpuseq.backends.cpu.sources import similarity_function
-from gpuseq.backends.cpu.vectors import convert, count_bits, load, maximum, select, splat, store
-from gpuseq.blocks import Block
-from gpuseq.costs import UNIT
-from gpuseq.gains import GainRule
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.costs import UNIT
+from gpuseq.measure.gains import GainRule
+from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.vectors import convert, count_bits, load, maximum, select, splat, store
 
 LANES = 16
 MAX_LENGTH = 128

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
-from gpuseq.backends.cpu.compiling import compiled
 from gpuseq.backends.cpu.counts import Sets, members
 from gpuseq.backends.cpu.output import distance_from_gain
 from gpuseq.backends.cpu.prepared import cached, sets_of
 from gpuseq.backends.cpu.scratch import slots_for
-from gpuseq.backends.cpu.vectors import load, lowest_bit, minimum, set_bits, splat, store
-from gpuseq.blocks import Block
-from gpuseq.costs import UNIT
-from gpuseq.scoring import Terms
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.costs import UNIT
+from gpuseq.measure.scoring import Terms
+from gpuseq.sequences import ragged
+from gpuseq.simd.compiling import compiled
+from gpuseq.simd.vectors import load, lowest_bit, minimum, set_bits, splat, store
 
 _SPAN = 64
 _DENSE_SHARE = 32

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.compiling import inlined
-from gpuseq.backends.cpu.vectors import bitcast, convert, load, load_mask, select, splat, store
+from gpuseq.simd.compiling import inlined
+from gpuseq.simd.vectors import bitcast, convert, load, load_mask, select, splat, store
 
 _CELLS_PER_WEIGHTED_PLACE = 48
 """Adding a weight along this much of a dense row costs about as much as one sparse addition."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gpuseq import scoring
-from gpuseq.backends.cpu.compiling import compiled, inlined
-from gpuseq.scoring import Terms
+from gpuseq.measure import scoring
+from gpuseq.measure.scoring import Terms
+from gpuseq.simd.compiling import compiled, inlined
 
 _PATCH = 64
 distance_from_gain = inlined(scoring.distance_from_gain)

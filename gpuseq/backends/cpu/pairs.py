@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.atomics import is_raised
-from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.backends.cpu.counts import Sets, counting, index_strip
 from gpuseq.backends.cpu.prepared import cached_side, cuts_of, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Variant, computed, gain_functions, row_side
-from gpuseq.backends.cpu.vectors import AVX512, load, maximum, shift_in, splat, store
 from gpuseq.backends.crew import Crew
-from gpuseq.blocks import Block
-from gpuseq.gains import GainRule
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import GainRule
+from gpuseq.simd.atomics import is_raised
+from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.vectors import AVX512, load, maximum, shift_in, splat, store
 
 LANES = 16
 STRIP = 1024

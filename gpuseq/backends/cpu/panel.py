@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.compiling import compiled
 from gpuseq.backends.cpu.counts import Sets, index_strip
 from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
-from gpuseq.backends.cpu.vectors import AVX512, aligned
-from gpuseq.blocks import Block
+from gpuseq.measure.blocks import Block
+from gpuseq.simd.compiling import compiled
+from gpuseq.simd.vectors import AVX512, aligned
 
 STRIP_CELLS = 4096
 GROUP_BYTES = 128 if AVX512 else 64

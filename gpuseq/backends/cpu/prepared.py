@@ -9,8 +9,8 @@ from gpuseq.backends.cache import BlockCache
 from gpuseq.backends.cpu import sources
 from gpuseq.backends.cpu.counts import Sets
 from gpuseq.backends.cpu.sources import Side, Variant
-from gpuseq.blocks import Block
-from gpuseq.gains import GainRule
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import GainRule
 
 cached = BlockCache(160 << 20).get
 

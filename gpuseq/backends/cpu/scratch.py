@@ -5,8 +5,8 @@ import threading
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.cpu.vectors import aligned
-from gpuseq.blocks import Block
+from gpuseq.measure.blocks import Block
+from gpuseq.simd.vectors import aligned
 
 _held = threading.local()
 

@@ -15,9 +15,12 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from gpuseq import costs, ragged
-from gpuseq.backends.cpu.compiling import inlined
-from gpuseq.backends.cpu.lookups import (
+from gpuseq.measure import costs
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import CostTable, GainRule
+from gpuseq.sequences import ragged
+from gpuseq.simd.compiling import inlined
+from gpuseq.simd.lookups import (
     CAN_SHUFFLE,
     SHORT_SHUFFLE_ENTRIES,
     SHUFFLE_ENTRIES,
@@ -25,9 +28,7 @@ from gpuseq.backends.cpu.lookups import (
     shuffle,
     shuffle_layout,
 )
-from gpuseq.backends.cpu.vectors import Vector, convert, elementwise, load, operation, splat
-from gpuseq.blocks import Block
-from gpuseq.gains import CostTable, GainRule
+from gpuseq.simd.vectors import Vector, convert, elementwise, load, operation, splat
 
 _MAX_SHUFFLE_TABLES = 1024
 

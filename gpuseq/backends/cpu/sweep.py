@@ -15,14 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.atomics import is_raised, take_ticket
-from gpuseq.backends.cpu.compiling import compiled, inlined
 from gpuseq.backends.cpu.counts import Sets, counting
 from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_CELLS, Panel, build
 from gpuseq.backends.cpu.prepared import cached, cached_side, cuts_of, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Source, Variant, gain_functions, row_side
-from gpuseq.backends.cpu.vectors import (
+from gpuseq.backends.crew import Crew
+from gpuseq.measure.blocks import Block
+from gpuseq.simd.atomics import is_raised, take_ticket
+from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.vectors import (
     AVX512,
     aligned,
     convert,
@@ -32,8 +34,6 @@ from gpuseq.backends.cpu.vectors import (
     splat,
     store,
 )
-from gpuseq.backends.crew import Crew
-from gpuseq.blocks import Block
 
 COLUMNS = 4 if AVX512 else 2
 """Sets in flight at once: as many as the registers hold."""

@@ -16,9 +16,9 @@ from gpuseq.backends.cuda.layout import HEIGHTS, WARP, Layout, lay_out, ranked
 from gpuseq.backends.cuda.sources import PACKET_ITEMS, Sides, choose_source
 from gpuseq.backends.cuda.strips import Strips, build_strips
 from gpuseq.backends.protocol import Array, Backend
-from gpuseq.blocks import Block
-from gpuseq.gains import GainRule
-from gpuseq.scoring import Terms
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import GainRule
+from gpuseq.measure.scoring import Terms
 
 # Columns for one warp. In a long run, loading the strip and draining the wavefront hardly count.
 _LONG_RUN, _SHORT_RUN = 1 << 10, 1 << 8

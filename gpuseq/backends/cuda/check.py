@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from gpuseq.backends.crew import Crew
 from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.backends.protocol import Backend
-from gpuseq.blocks import encode
 from gpuseq.measure import Measure
-from gpuseq.packing import pack
-from gpuseq.scoring import plan_passes
+from gpuseq.measure.blocks import encode
+from gpuseq.measure.scoring import plan_passes
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.packing import pack
 
 # Enough short sequences for several warps; and some that span lanes, and then strips.
 _SHORT, _LONG = range(15), (500, 70, 600)

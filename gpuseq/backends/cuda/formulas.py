@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from gpuseq import costs
 from gpuseq.backends.cuda.runtime import Kernel, kernel
-from gpuseq.scoring import Terms, distance_from_gain
+from gpuseq.measure import costs
+from gpuseq.measure.scoring import Terms, distance_from_gain
 
 ROOTED_COSTS = ("cosine",)
 """These use only the roots of the sizes. Their kernels are given those, and so take no root for each cell."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
-from gpuseq.blocks import Block
+from gpuseq.measure.blocks import Block
+from gpuseq.sequences import ragged
 
 WARP = 32
 HEIGHTS = np.arange(32, 0, -4)

@@ -10,7 +10,7 @@ import numpy as np
 
 import gpuseq
 from gpuseq.backends.protocol import BackendUnavailableError
-from gpuseq.extras import install_command
+from gpuseq.support.extras import install_command
 
 # A fused multiply-add rounds once where the other back ends round twice.
 OPTIONS = ("--std=c++17", "--fmad=false")

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
 from gpuseq.backends.cuda.formulas import ROOTED_COSTS, cost_expression
 from gpuseq.backends.cuda.gpu import Gpu
 from gpuseq.backends.cuda.layout import WARP
 from gpuseq.backends.cuda.runtime import Kernel, kernel
 from gpuseq.backends.cuda.strips import PADDED_ITEMS, padded_sets
-from gpuseq.blocks import Block
-from gpuseq.gains import CostTable, GainRule
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.gains import CostTable, GainRule
+from gpuseq.sequences import ragged
 
 # Where each size of row starts in a column of the small table: aligned to a power of two above the size.
 _FIRST_ENTRIES = np.array([2, 4, 8, 12, 16, 24, 32, 40], "u1")

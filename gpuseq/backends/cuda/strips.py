@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
 from gpuseq.backends.cuda.gpu import Gpu
 from gpuseq.backends.cuda.layout import WARP
 from gpuseq.backends.cuda.runtime import kernel
 from gpuseq.backends.protocol import Array
-from gpuseq.blocks import Block
+from gpuseq.measure.blocks import Block
+from gpuseq.sequences import ragged
 
 PADDED_ITEMS = 7
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from gpuseq import ragged
-from gpuseq.engine.progress import Progress, reporting
-from gpuseq.limits import require_memory
 from gpuseq.measure import MeasureLike, as_measure
-from gpuseq.packing import SequencesLike, pack
+from gpuseq.sequences import ragged
+from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.memory import require_memory
+from gpuseq.support.progress import Progress, reporting
 from gpuseq.torch.embedding import storage
 from gpuseq.torch.embedding.gated_sums import GatedSums
 from gpuseq.torch.embedding.profiles import ITEM_FEATURES, SEQUENCE_FEATURES, Profiles, profile

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 from torch import Tensor, nn
 
-from gpuseq.neighbors import kneighbors
 from gpuseq.pairwise import cdist
+from gpuseq.search.neighbors import kneighbors
 from gpuseq.sequences import Sequences
 from gpuseq.torch.embedding.descent import Descent
 from gpuseq.torch.embedding.encoder import SequenceEncoder

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import ragged
 from gpuseq.measure import Measure
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
 from gpuseq.weights import UNSEEN_WEIGHT
 
 WAVES = 4

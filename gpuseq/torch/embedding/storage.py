@@ -10,9 +10,9 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from gpuseq.files import replacing
 from gpuseq.io.values import check_version, tagged, untagged
 from gpuseq.measure import Measure
+from gpuseq.support.files import replacing
 
 VERSION = 1
 _FUNCTION = "<function>"

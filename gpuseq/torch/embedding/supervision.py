@@ -13,14 +13,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpuseq import ragged
-from gpuseq.labels import number_labels
-from gpuseq.limits import MAX_WEIGHT, MIN_WEIGHT
 from gpuseq.measure import Measure
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.labels import number_labels
+from gpuseq.support.limits import MAX_WEIGHT, MIN_WEIGHT
 from gpuseq.torch.batches import Collate
 from gpuseq.torch.embedding.descent import Descent
-from gpuseq.torch.module import SoftEditDistance
+from gpuseq.torch.soft.module import SoftEditDistance
 from gpuseq.weights import UNSEEN_WEIGHT
 
 GAMMA = 0.03

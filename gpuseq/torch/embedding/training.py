@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from gpuseq.engine.progress import Progress, reporting
 from gpuseq.measure import Measure, MeasureLike, as_measure
-from gpuseq.packing import SequencesLike, pack
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.progress import Progress, reporting
 from gpuseq.torch.embedding.encoder import MAX_DIMENSIONS, SequenceEncoder, checked_count, checked_device
 from gpuseq.torch.embedding.evaluation import accuracy, nearest, recall, rms_error
 from gpuseq.torch.embedding.imitation import calibrate, imitate

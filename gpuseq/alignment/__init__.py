@@ -1,0 +1,188 @@
+"""The steps that explain a distance."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.alignment.table import as_html, as_text
+from gpuseq.engine.job import Job
+from gpuseq.measure import Measure, MeasureLike
+from gpuseq.measure.blocks import Block
+from gpuseq.measure.costs import UNIT
+from gpuseq.measure.gains import GainRule
+from gpuseq.measure.scoring import Pass, distance_from_gain
+from gpuseq.sets.counting import counter
+from gpuseq.support.memory import require_memory
+
+_CELLS_AT_ONCE = 1 << 16
+_STEPS_IN_A_PREVIEW = 100
+
+
+class Step(NamedTuple):
+    """One column of an alignment.
+
+    Attributes:
+        op: "keep" (the two sets are equal), "replace", "insert" or "delete".
+        position_a, position_b: Where the sets stand in `a` and in `b`; None on a side that has none.
+        cost: The step's share of the distance.
+        kept, added, removed: The items of both sets, of `b`'s alone, and of `a`'s alone.
+    """
+
+    op: str
+    position_a: int | None
+    position_b: int | None
+    cost: float
+    kept: frozenset
+    added: frozenset
+    removed: frozenset
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Alignment:
+    """A cheapest way to turn `a` into `b`. It prints as a table, and shows as one in a notebook.
+
+    Attributes:
+        distance: The same bits as `gpuseq.distance`.
+        steps: Every set of both sequences, in order. Their costs sum to `distance`.
+        measure: The measure.
+        backward: Whether a partial distance came from turning `b` into `a`. The steps still read from `a`
+            to `b`, so it is the deletions that are free.
+    """
+
+    distance: float
+    steps: tuple[Step, ...]
+    measure: Measure
+    backward: bool = False
+
+    def table(self, width: int = 100, max_steps: int | None = None) -> str:
+        """The text of the table, folded at `width` columns. Steps past `max_steps` are left out."""
+        return as_text(self._title(max_steps), self.steps[:max_steps], width)
+
+    def __str__(self) -> str:
+        return self.table()
+
+    def __repr__(self) -> str:
+        return self.table(max_steps=_STEPS_IN_A_PREVIEW)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._title(_STEPS_IN_A_PREVIEW), self.steps[:_STEPS_IN_A_PREVIEW])
+
+    def _title(self, max_steps: int | None) -> str:
+        title = f"{self.measure.kind} distance {self.distance:.6g}"
+        if self.measure.normalize:
+            title += f', normalize="{self.measure.normalize}"'
+        if self.measure.kind == "partial":
+            title += f", {'deletion' if self.backward else 'insertion'} is free"
+        if max_steps is not None and max_steps < len(self.steps):
+            title += f" (the first {max_steps:,} of {len(self.steps):,} steps)"
+        return title
+
+
+def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> Alignment:
+    """The steps that turn sequence `a` into sequence `b` at the least cost.
+
+    A normalised distance scales every step's cost alike. A bag distance is one step, between the two
+    unions, each at position 0. Of equally cheap alignments, this one pairs sets as early as it can.
+
+    >>> [step.op for step in align([{1, 2}, {3}, {4}], [{1}, {4}]).steps]
+    ['replace', 'delete', 'keep']
+    """
+    job = Job([a], [b], measure)
+    n, m = len(job.x.sizes), len(job.y.sizes)
+    require_memory((n, m // 4), np.uint8, f"aligning {n:,} sets with {m:,}", "gpuseq.distance needs far less")
+    paths = [_cheapest_path(job.x, job.y, one_pass) for one_pass in job.passes]
+    chosen = min(range(len(paths)), key=lambda number: paths[number].distance)
+    path = paths[chosen]
+    # Under a symmetric cost, partial distance has one pass, in which the shorter sequence pays.
+    backward = job.measure.kind == "partial" and (chosen == 1 if len(paths) > 1 else n > m)
+    units = _step_units(job, job.passes[chosen], path, backward)
+
+    sets_a, sets_b = ((side.bags() if job.measure.kind == "bag" else side)[0] for side in (job.X, job.Y))
+    steps = []
+    for (i, j), cost in zip(path.columns, _shares(units / UNIT, path.distance).tolist(), strict=True):
+        A, B = frozenset() if i is None else sets_a[i], frozenset() if j is None else sets_b[j]
+        op = "insert" if i is None else "delete" if j is None else "keep" if A == B else "replace"
+        steps.append(Step(op, i, j, cost, A & B, B - A, A - B))
+    return Alignment(path.distance, tuple(steps), job.measure, backward)
+
+
+class _Path(NamedTuple):
+    distance: float
+    columns: list[tuple[int | None, int | None]]
+
+
+def _cheapest_path(x: Block, y: Block, one_pass: Pass) -> _Path:
+    gain, pairs, deletes = _sweep(x, y, one_pass.rule)
+    distance = distance_from_gain(gain, x.lengths, y.lengths, *one_pass.totals(x, y), one_pass.terms)
+    return _Path(float(distance[0]), list(_walk(pairs, deletes, len(x.sizes), len(y.sizes))))
+
+
+def _sweep(x: Block, y: Block, rule: GainRule) -> tuple[int, NDArray[np.uint8], NDArray[np.uint8]]:
+    """Run the recurrence a row at a time. It starts from the tails, so that the walk starts from the heads.
+
+    Returns the gain and two bits for each cell: whether pairing its sets is best, and whether deleting is.
+    """
+    n, m = len(x.sizes), len(y.sizes)
+    p, q = x.sizes[::-1, None], y.sizes[::-1].copy()
+    common = counter(x.membership(weighted=True)[::-1], y.membership()[::-1])
+    pairs, deletes = np.empty((2, n, (m + 7) // 8), np.uint8)
+    height = min(n, _CELLS_AT_ONCE // (m + 1)) + 1
+    G, credit_b = np.zeros((height + 1, m + 1), np.int64), rule.credit_b(q)
+    for start in range(0, n * (m > 0), height):
+        rows = slice(start, min(start + height, n))
+        # Not `rule(...)`, which raises a loss to 0: such a pair would then seem as good as leaving both out.
+        paired = rule.credit_a(p[rows]) + credit_b - rule.costs(common(rows), p[rows], q)
+        for above, row, diagonal in zip(G, G[1:, 1:], paired, strict=False):
+            diagonal += above[:-1]
+            np.maximum.accumulate(np.maximum(diagonal, above[1:]), out=row)
+        filled = G[1 : len(paired) + 1, 1:]
+        pairs[rows] = np.packbits(filled == paired, axis=1, bitorder="little")
+        deletes[rows] = np.packbits(filled == G[: len(paired), 1:], axis=1, bitorder="little")
+        G[0] = G[len(paired)]
+    return int(G[0, m]), pairs, deletes
+
+
+def _walk(pairs: NDArray, deletes: NDArray, n: int, m: int) -> Iterator[tuple[int | None, int | None]]:
+    i = j = 0
+    while i < n and j < m:
+        byte, bit = divmod(m - 1 - j, 8)
+        paired, deleted = (bits.item(n - 1 - i, byte) >> bit & 1 for bits in (pairs, deletes))
+        from_a, from_b = paired or deleted, paired or not deleted
+        yield i if from_a else None, j if from_b else None
+        i, j = i + from_a, j + from_b
+    yield from ((rest, None) for rest in range(i, n))
+    yield from ((None, rest) for rest in range(j, m))
+
+
+def _step_units(job: Job, one_pass: Pass, path: _Path, backward: bool) -> NDArray[np.float64]:
+    x, y, rule, terms = job.x, job.y, one_pass.rule, one_pass.terms
+    i, j = (
+        np.array([[-1 if k is None else k for k in column] for column in path.columns], int).reshape(-1, 2).T
+    )
+    deleted, inserted, paired = j < 0, i < 0, (i >= 0) & (j >= 0)
+    units = np.zeros(len(i))
+    if not terms.per_pair:
+        units[deleted] = rule.credit_a(x.sizes[i[deleted]])
+        units[inserted] = rule.credit_b(y.sizes[j[inserted]])
+    elif job.measure.kind == "partial":
+        units[inserted if backward else deleted] = terms.per_pair
+    else:
+        units[deleted], units[inserted] = terms.per_deletion, terms.per_insertion
+    if paired.any():
+        i, j = i[paired], j[paired]
+        common = (x.membership(weighted=True)[i] * y.membership()[j]).sum(axis=1)
+        units[paired] = rule.costs(common, x.sizes[i], y.sizes[j])
+    return units
+
+
+def _shares(costs: NDArray[np.float64], distance: float) -> NDArray[np.float64]:
+    """The costs, scaled to sum to a distance that was normalised."""
+    total = math.fsum(costs)
+    if math.isclose(total, distance, rel_tol=1e-14):
+        return costs
+    # An empty sequence is at 1 from any other in normalised partial distance, though every step is free.
+    return costs * (distance / total) if total else np.full(len(costs), distance / len(costs))

@@ -1,0 +1,122 @@
+"""JSON and JSON Lines: sequences as nested lists, records of sequences, or records of events."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain, pairwise
+from typing import Any, TextIO
+
+import numpy as np
+
+from gpuseq.io.formats.text import excerpt
+from gpuseq.io.options import Options
+from gpuseq.io.tables.events import Events
+from gpuseq.io.values import has_own_ids, listed
+from gpuseq.sequences import Sequences
+from gpuseq.sequences.packing import pack
+
+# Spark and others give JSON Lines the extension .json. No single JSON value goes on like this.
+_SECOND_VALUE = re.compile(r"\s*+.*+(?<=[\]}])\s+[\[{]")
+
+
+def load_json(text: str, first_line: int = 1) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"line {first_line + error.lineno - 1}, column {error.colno}: not valid JSON ({error.msg})"
+        ) from None
+    except ValueError as error:
+        # Python ends its refusal of an absurdly long integer with advice for programmers.
+        raise ValueError(f"from line {first_line}: {str(error).partition('; use sys.')[0]}") from None
+    except RecursionError:
+        raise ValueError(f"line {first_line}: the JSON is nested far too deep to be sequences") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    unique = dict(pairs)
+    if len(unique) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {excerpt(key)} stands twice in one object, so one value would be lost")
+    return unique
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
+def parse_json(text: str, options: Options) -> Sequences | Events:
+    """Sequences under a split get ids like `train/user0`, as splits may repeat each other's keys."""
+    if _SECOND_VALUE.match(text):
+        return parse_json_lines(text, options)
+    value = load_json(text)
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return _from_records(value, options, lambda row: f"record {row} (counting from 0)")
+    tables = {options.sequence, options.time}, {"columns", "data"}
+    if isinstance(value, dict) and any(keys <= value.keys() for keys in tables):
+        raise ValueError("it holds a table, but not as records: save it with an object for each row")
+    if isinstance(value, dict) and any(map(_is_split, value.values())):
+        value = {
+            f"{name}/{key}": sequence for name, split in value.items() for key, sequence in _entries(split)
+        }
+    for key, sequence in _entries(value):
+        if not isinstance(sequence, list):
+            raise ValueError(f"sequence {key!r} is {excerpt(sequence)}, not a list of sets")
+    return pack(value)
+
+
+def parse_json_lines(text: str, options: Options) -> Sequences | Events:
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    values = [load_json(line, number) for number, line in lines]
+    records = [{"sets": value} if isinstance(value, list) else value for value in values]
+    return _from_records(records, options, lambda row: f"line {lines[row][0]}")
+
+
+def _from_records(records: list, options: Options, locate: Callable[[int], str]) -> Sequences | Events:
+    for row, record in enumerate(records):
+        if not isinstance(record, dict):
+            raise ValueError(f"{locate(row)}: expected an object, but got {excerpt(record)}")
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    others = {"sets"} if "sets" in keys and not options.columns else set(keys) - {"id", "label"}
+    if records and others not in ({"sets"}, {"sequence"}):
+        positions = options.positions_in(keys)
+        cells = {name: [record.get(keys[at]) for record in records] for name, at in positions.items()}
+        return Events.of(cells, options, locate)
+    columns = {key: [record.get(key) for record in records] for key in keys}
+    sequences = columns[others.pop()] if records else []
+    for row, sequence in enumerate(sequences):
+        if not isinstance(sequence, list):
+            raise ValueError(f"{locate(row)}: expected a list of sets, but got {excerpt(sequence)}")
+    return pack(sequences, columns.get("id"), columns.get("label"))
+
+
+def _entries(collection: Any) -> Any:
+    if not isinstance(collection, list | dict):
+        raise ValueError(f"expected a list or an object of sequences, but got {excerpt(collection)}")
+    return collection.items() if isinstance(collection, dict) else enumerate(collection)
+
+
+def _is_split(value: Any) -> bool:
+    """A split is an object, or lists three deep: one level more than a sequence has."""
+    if not isinstance(value, list):
+        return isinstance(value, dict)
+    return any(isinstance(entry, list) and list in map(type, entry) for entry in value)
+
+
+def write_json(X: Sequences, file: TextIO, lines: bool) -> None:
+    """A sequence a line: a list of sets, or an object if there are ids or labels to keep."""
+    fields = {"id": listed(X.ids)} if has_own_ids(X) else {}
+    if X.labels is not None:
+        fields["label"] = listed(X.labels)
+    for value in chain(X.items, *fields.values()):
+        if not isinstance(value, str | int | float | None):
+            raise TypeError(
+                f"JSON cannot hold a {type(value).__name__} such as {excerpt(value)}: write Parquet"
+            )
+    members = np.fromiter(X.items, object)[X.codes].tolist()
+    file.write("" if lines else "[\n")
+    for row, (first, last) in enumerate(pairwise(X.sequence_offsets.tolist())):
+        sets = [members[start:stop] for start, stop in pairwise(X.set_offsets[first : last + 1].tolist())]
+        record = {name: values[row] for name, values in fields.items()} | {"sets": sets} if fields else sets
+        file.write(json.dumps(record, ensure_ascii=False) + ("\n" if lines or row == len(X) - 1 else ",\n"))
+    file.write("" if lines else "]\n")

@@ -1,0 +1,1 @@
+"""Event tables: rows of id, time and item come in, from files or frames, and `Sequences` go out."""

@@ -1,0 +1,84 @@
+"""Columns held as their distinct values, so that Python touches each value once and not each row."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.sequences.packing import PLAIN_ITEMS, is_missing
+
+BLANK = -1
+
+
+def factorize(values: Iterable[Any]) -> tuple[NDArray[np.int32], list]:
+    """Each value's index among the distinct values, and those values."""
+    distinct: dict[Hashable, int] = defaultdict(count().__next__)
+    return np.fromiter(map(distinct.__getitem__, values), np.int32), list(distinct)
+
+
+class Column(NamedTuple):
+    """Cell `i` holds `values[codes[i]]`, or nothing if its code is `BLANK`.
+
+    In a column of lists, the codes of all lists stand end to end and `sizes` has the size of each.
+    """
+
+    codes: NDArray[np.int32]
+    values: Sequence
+    sizes: NDArray | None = None
+
+    @classmethod
+    def of(cls, cells: Iterable[Any]) -> "Column":
+        return cls(*factorize(cells)).with_blanks()
+
+    @classmethod
+    def of_lists(cls, cells: Sequence[Any]) -> "Column":
+        """As `of`, where a cell may hold several values."""
+        several = (list, tuple, set, frozenset, np.ndarray)
+        if not any(issubclass(kind, several) for kind in set(map(type, cells))):
+            return cls.of(cells)
+        lists = [cell if isinstance(cell, several) else (cell,) for cell in cells]
+        return cls.of(chain.from_iterable(lists))._replace(sizes=np.array(list(map(len, lists))))
+
+    def with_blanks(self) -> "Column":
+        """The column in which None, NaN and the empty string are blank."""
+        if PLAIN_ITEMS.issuperset(map(type, self.values)) and "" not in self.values:
+            return self
+        plain = (v.item() if isinstance(v, np.number | np.str_) else v for v in self.values)
+        return self.replaced(None if is_missing(value) or value == "" else value for value in plain)
+
+    def replaced(self, values: Iterable[Any]) -> "Column":
+        """The column with a new value for each old one. Those that become equal merge; None is blank."""
+        codes, (_, *distinct) = factorize(chain([None], values))
+        return Column(self.spread(codes[1:] - 1), distinct, self.sizes)
+
+    def spread(self, codes: NDArray) -> NDArray[np.int32]:
+        """From a code for each value to one for each cell."""
+        return np.append(codes, BLANK).astype(np.int32)[self.codes]
+
+    def compact(self) -> "Column":
+        """The column without the values that no cell holds."""
+        used = np.zeros(len(self.values) + 1, bool)
+        used[self.codes] = True
+        used = used[:-1]
+        if used.all():
+            return self
+        values = [self.values[code] for code in np.flatnonzero(used).tolist()]
+        return Column(self.spread(np.cumsum(used) - 1), values, self.sizes)
+
+    def blanks(self) -> NDArray[np.bool_]:
+        return self.codes == BLANK
+
+    def take(self, cells: NDArray) -> "Column":
+        return Column(self.codes[cells], self.values)
+
+
+def joined(columns: Sequence[Column]) -> Column:
+    """Columns end to end, with equal values matched."""
+    if len(columns) == 1:
+        return columns[0]
+    codes, values = factorize(chain.from_iterable(column.values for column in columns))
+    parts = np.split(codes, np.cumsum([len(column.values) for column in columns[:-1]]))
+    return Column(np.concatenate([c.spread(part) for c, part in zip(columns, parts, strict=True)]), values)

@@ -1,0 +1,122 @@
+"""Dates and times of day in text, with one format for a whole column."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import date, datetime, time, timedelta
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.io.tables.columns import factorize
+
+# The orders of a date's parts, as strptime's letters. The separators come from the column's first date.
+_ORDERS = (
+    *("Ymd", "dmY", "mdY", "dmy", "mdy", "ymd"),
+    *("dbY", "dBY", "bdY", "BdY", "Ybd", "dby", "dBy", "bdy"),
+    *("adbY", "AdBY", "abdY", "ABdY"),
+    *("Ym", "mY", "bY", "BY", ""),
+)
+_PART = re.compile(r"[0-9]+|[A-Za-z]+")
+# What strptime has no letter for: the ends of 1st, Sept and Jan.
+_FLOURISH = re.compile(r"(?<=[0-9])(?:st|nd|rd|th)\b|(?<=sep)t\b\.?|(?<=[a-z]{3})\.(?= )", re.IGNORECASE)
+_CLOCK_START = re.compile(r"(?:^|T|,? +)(?=[0-9]{1,2}:[0-9]{2})")
+_CLOCK = re.compile(r"([0-9]{1,2})(:[0-9:.,]+) *(?:([AP])\.?M\.?)? *(UTC$|GMT$|Z$|[+-].*)?")
+_MICROSECOND, _EPOCH = timedelta(microseconds=1), datetime(1970, 1, 1)
+
+
+class Unreadable(ValueError):
+    """A text that is no time, and its position among the distinct texts."""
+
+    def __init__(self, position: int, reason: str) -> None:
+        super().__init__(reason)
+        self.position = position
+
+
+class Dates(NamedTuple):
+    """One reading of a column: times on the local clock, and how far that is ahead of UTC."""
+
+    format: str
+    local: NDArray[np.datetime64]
+    offsets: NDArray[np.timedelta64]
+
+
+def readings(texts: list[str], date_format: str | None) -> list[Dates]:
+    """Every reading that fits all the texts; at least one."""
+    if date_format and re.search("%[HIXc]", date_format):
+        moments = _parsed(texts, date_format)
+        return [Dates(date_format, _ticks(moments).view("M8[us]"), _offsets(moments, np.arange(len(texts))))]
+    split = [[*_CLOCK_START.split(text, maxsplit=1), ""] for text in texts]
+    day_codes, days = factorize(parts[0] for parts in split)
+    days = days if date_format else [_FLOURISH.sub("", day) for day in days]
+    clock_codes, clock_texts = factorize(parts[1] for parts in split)
+    clocks = _each(clock_texts, _clock, "a time of day such as 14:30:05+01:00", clock_codes)
+    since_midnight, offsets = _ticks(clocks)[clock_codes], _offsets(clocks, clock_codes)
+
+    found, failures = [], [Unreadable(0, "is neither a number nor a date in a known format")]
+    for candidate in [date_format] if date_format else _candidates(days[0]):
+        try:
+            midnights = _parsed(days, candidate, day_codes)
+        except Unreadable as failure:
+            failures.insert(0 if date_format else len(failures), failure)
+        else:
+            found.append(
+                Dates(candidate, (_ticks(midnights)[day_codes] + since_midnight).view("M8[us]"), offsets)
+            )
+    if not found:
+        raise max(failures, key=lambda failure: failure.position)
+    # Nearly any 31/01/24 also fits year first, which is a real rival only if it brings the dates closer.
+    shortest = min(np.ptp(dates.local) for dates in found)
+    return [d for d in found if not d.format.startswith("%y") or np.ptp(d.local) == shortest]
+
+
+def _candidates(day: str) -> Iterator[str]:
+    if re.fullmatch(r"[0-9]{8}", day):
+        yield from ["%Y%m%d"] if day[4:6] < "13" else ["%d%m%Y", "%m%d%Y"]
+        return
+    first, *separators = _PART.split(day.replace("%", "%%"))
+    for order in _ORDERS:
+        if len(order) == len(separators):
+            yield first + "".join(f"%{part}{after}" for part, after in zip(order, separators, strict=True))
+
+
+def _parsed(texts: list[str], date_format: str, codes: NDArray | None = None) -> list[datetime]:
+    return _each(texts, lambda text: datetime.strptime(text, date_format), repr(date_format), codes)
+
+
+def _clock(text: str) -> datetime:
+    """A time of day, on the first day of 1970. Spreadsheets leave out seconds and midnights row by row."""
+    if not (match := _CLOCK.fullmatch(text.upper() or "0:00")):
+        raise ValueError(text)
+    hour, rest, half, zone = match.groups("")
+    if half and not 0 < int(hour) <= 12:
+        raise ValueError(text)
+    hours = int(hour) % 12 + 12 * (half == "P") if half else int(hour)
+    clock = time.fromisoformat(f"{hours:02}{rest}{'Z' if zone.isalpha() else zone}")
+    return datetime.combine(date(1970, 1, 1), clock)
+
+
+def _each(
+    texts: list[str], parse: Callable[[str], datetime], expected: str, codes: NDArray | None
+) -> list[datetime]:
+    """Parse `texts`, which are the distinct parts of longer texts if `codes` says which part each has."""
+    parsed: list[datetime] = []
+    try:
+        parsed.extend(map(parse, texts))
+    except (ValueError, re.error):
+        position = len(parsed) if codes is None else int(np.argmax(codes == len(parsed)))
+        raise Unreadable(position, f"does not fit {expected}") from None
+    return parsed
+
+
+def _ticks(moments: list[datetime]) -> NDArray[np.int64]:
+    return np.array([(moment.replace(tzinfo=None) - _EPOCH) // _MICROSECOND for moment in moments])
+
+
+def _offsets(moments: list[datetime], codes: NDArray) -> NDArray[np.timedelta64]:
+    offsets = np.array([moment.utcoffset() for moment in moments], "m8[us]")[codes]
+    zoneless = np.isnat(offsets)
+    if zoneless.any() and not zoneless.all():
+        raise Unreadable(int(zoneless.argmax()), "has no time zone, while other times have one")
+    offsets[zoneless] = 0
+    return offsets

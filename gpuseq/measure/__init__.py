@@ -1,0 +1,164 @@
+"""Which distance to compute."""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpuseq.measure.costs import ASYMMETRIC_COSTS, COSTS
+from gpuseq.support.limits import MAX_COST
+from gpuseq.weights import ItemWeights
+
+KINDS = ("edit", "partial", "bag")
+NORMALIZATIONS = ("length", "metric")
+_LEAST_METRIC_STEP = 1e-6
+"""Smaller steps round to nothing, which puts different sequences at distance 0."""
+
+StepCost: TypeAlias = float | Callable[[Any], Any]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Measure:
+    """A distance between sequences of sets: a frozen value, with nothing fitted.
+
+    Args:
+        kind: "edit" is the cheapest way to turn one sequence into the other. "partial" is the cheaper
+            of the two directions when insertion is free. "bag" ignores order and compares the unions.
+        cost: The cost of replacing a set: "jaccard", "dice", "cosine", "overlap", "containment" or
+            "lift", or a function `f(common, size_a, size_b)` of float arrays. It is never asked about
+            an empty set: two of those cost 0, and one against any other set costs 1.
+        insert: The cost of inserting a set: a number, or a function of the set's size.
+        delete: The cost of deleting a set, likewise.
+        normalize: "length" divides by the longer length (edit) or the shorter (partial). "metric"
+            is `2d / (k(n + m) + d)` for `insert = delete = k`, and keeps the triangle inequality.
+        item_weights: A mapping from item to weight; sizes become sums of weights. Other items weigh 1.
+        universe: The number of possible items, for "lift".
+    """
+
+    kind: str = "edit"
+    cost: str | Callable[[Any, Any, Any], Any] = "jaccard"
+    insert: StepCost = 1
+    delete: StepCost = 1
+    normalize: str | None = None
+    item_weights: Mapping[Hashable, float] | None = None
+    universe: int | None = None
+
+    def __post_init__(self) -> None:
+        require_known("kind", self.kind, KINDS)
+        if not callable(self.cost):
+            require_known("cost", self.cost, COSTS)
+        if self.normalize is not None:
+            require_known("normalize", self.normalize, NORMALIZATIONS)
+        for name in ("insert", "delete"):
+            object.__setattr__(self, name, _step_cost(name, getattr(self, name)))
+        if self.item_weights is not None and not isinstance(self.item_weights, ItemWeights):
+            object.__setattr__(self, "item_weights", ItemWeights(self.item_weights))
+        self._check_universe()
+        if self.kind == "partial" and self.insert != 1:
+            raise ValueError("partial distance takes no insert cost: insertion is free")
+        if self.kind == "bag" and (self.insert, self.delete, self.normalize) != (1, 1, None):
+            raise ValueError("bag distance compares two unions, so it takes no insert, delete or normalize")
+        if self.normalize == "metric" and not (self.kind == "edit" and self._steps_are_metric):
+            raise ValueError(
+                'normalize="metric" needs edit distance with equal, positive insert and delete '
+                f"(at least {_LEAST_METRIC_STEP:g})"
+            )
+
+    def _check_universe(self) -> None:
+        if self.cost != "lift":
+            if self.universe is not None:
+                raise ValueError('universe is only for cost="lift"')
+            return
+        if self.item_weights is not None:
+            raise ValueError('cost="lift" counts items, so it takes no item_weights')
+        object.__setattr__(self, "universe", checked_universe(self.universe))
+
+    @property
+    def _steps_are_metric(self) -> bool:
+        return not callable(self.delete) and self.insert == self.delete >= _LEAST_METRIC_STEP
+
+    @cached_property
+    def is_symmetric(self) -> bool:
+        """Whether `d(a, b) == d(b, a)`.
+
+        A cost function is judged here on sets of up to 32 items. The engine does not rely on that: it
+        mirrors a matrix only after checking the function on the sizes in the data.
+        """
+        if self.kind == "partial":
+            return True
+        if self.insert != self.delete:
+            return False
+        if not callable(self.cost):
+            return self.cost not in ASYMMETRIC_COSTS
+        grid = np.mgrid[0:33, 1:33, 1:33].astype(float)
+        c, p, q = grid[:, (grid[0] <= grid[1]) & (grid[1] < grid[2])]
+        with np.errstate(all="ignore"):
+            return np.allclose(self.cost(c, p, q), self.cost(c, q, p), rtol=1e-12, atol=1e-12, equal_nan=True)
+
+    @property
+    def is_metric(self) -> bool:
+        """Whether the distance is known to be a metric.
+
+        Bag Jaccard and Jaccard with zero weights are not: they keep the triangle inequality, but put some
+        different sequences at distance 0.
+        """
+        positive_weights = self.item_weights is None or all(self.item_weights.values())
+        plain = self.kind == "edit" and self.cost == "jaccard" and self.normalize != "length"
+        return plain and self._steps_are_metric and positive_weights
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{field.name}={getattr(value, '__name__', None) or repr(value)}"
+            for field in dataclasses.fields(self)
+            if (value := getattr(self, field.name)) != field.default or field.name in ("kind", "cost")
+        )
+        return f"Measure({', '.join(shown)})"
+
+
+MeasureLike: TypeAlias = str | Measure
+
+
+def as_measure(measure: MeasureLike) -> Measure:
+    if isinstance(measure, Measure):
+        return measure
+    if not isinstance(measure, str):
+        raise TypeError(f"measure must be one of {', '.join(KINDS)} or a gpuseq.Measure; got {measure!r}")
+    if measure in COSTS:
+        raise ValueError(
+            f"{measure!r} is a set cost, not one of {', '.join(KINDS)}: use Measure(cost={measure!r})"
+        )
+    require_known("measure", measure, KINDS)
+    return _PLAIN[measure]
+
+
+def require_symmetric(measure: Measure, user: str) -> None:
+    if not measure.is_symmetric:
+        raise ValueError(f"{user} needs a symmetric measure, and {measure} is asymmetric")
+
+
+def require_known(what: str, name: object, known: Sequence[str]) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(known)}")
+
+
+def checked_universe(universe: Any) -> int:
+    if not isinstance(universe, Real) or not 1 <= float(universe) < 2**63 or universe % 1:
+        raise ValueError(f"lift needs universe=, the whole number of possible items; got {universe!r}")
+    return int(float(universe))
+
+
+def _step_cost(name: str, cost: Any) -> StepCost:
+    if callable(cost):
+        return cost
+    if not isinstance(cost, Real):
+        raise TypeError(f"{name} must be a number or a function of the set's size; got {cost!r}")
+    value = float(cost)
+    if not 0 <= value <= MAX_COST:
+        raise ValueError(f"{name} must be a non-negative number up to {MAX_COST:,}; got {cost}")
+    return int(value) if value.is_integer() else value
+
+
+_PLAIN = {kind: Measure(kind) for kind in KINDS}

@@ -1,0 +1,147 @@
+"""Sequences as the back ends see them: integers only, with both sides in one vocabulary."""
+
+import dataclasses
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.measure import Measure
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.weights import ItemWeights
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MAX_WEIGHTED_SIZE = 2.0**62
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Block:
+    """Some sequences, laid out as in `Sequences`, but for three things.
+
+    - An empty set has size 0 and holds the reserved code `vocabulary - 1`, of weight 1. So
+      two empty sets have one item in common, and a formula is right on `max(size, 1)` with no branch.
+    - Items that weigh nothing, or that the other side has never seen, have no code. A set's codes
+      may therefore be fewer than its size, or none, and they are in no particular order.
+    - `sizes`, and the intersections made by adding `weights[code]`, are in quanta of weight.
+    """
+
+    sequence_offsets: NDArray[np.int64]
+    set_offsets: NDArray[np.int64]
+    codes: NDArray[np.int32]
+    sizes: NDArray[np.int64]
+    weights: NDArray[np.int64] | None
+    vocabulary: int
+    memo: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    """Small things derived from the block. Large ones belong in `gpuseq.backends.cache`."""
+
+    def __len__(self) -> int:
+        return len(self.sequence_offsets) - 1
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.sequence_offsets)
+
+    @cached_property
+    def code_offsets(self) -> NDArray[np.int64]:
+        """Where each sequence starts in `codes`."""
+        return self.set_offsets[self.sequence_offsets]
+
+    @cached_property
+    def most_codes(self) -> int:
+        """In any one set."""
+        return int(np.diff(self.set_offsets).max(initial=0))
+
+    @cached_property
+    def distinct_sizes(self) -> NDArray[np.int64]:
+        if self.largest_size <= 8 * len(self.sizes):
+            return np.flatnonzero(np.bincount(self.sizes))
+        return np.unique(self.sizes)
+
+    @cached_property
+    def largest_size(self) -> int:
+        return int(self.sizes.max(initial=0))
+
+    def membership(self, weighted: bool = False) -> "csr_array":
+        """A row for each set and a column for each item, holding 1, or the item's weight if `weighted`."""
+        from scipy.sparse import csr_array
+
+        values = (
+            self.weights[self.codes]
+            if weighted and self.weights is not None
+            else np.ones(len(self.codes), np.int64)
+        )
+        return csr_array((values, self.codes, self.set_offsets), shape=(len(self.sizes), self.vocabulary))
+
+    def take(self, rows: slice | NDArray) -> "Block":
+        """The chosen sequences. A slice needs its start and stop; the same slice gives the same object."""
+        if not isinstance(rows, slice):
+            return self._select(rows)
+        if (rows.start, rows.stop) == (0, len(self)):
+            return self
+        key = ("slice", rows.start, rows.stop)
+        return self.memo[key] if key in self.memo else self.memo.setdefault(key, self._select(rows))
+
+    def _select(self, rows: slice | NDArray) -> "Block":
+        sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
+        set_offsets, codes = ragged.take(self.set_offsets, sets, self.codes)
+        return Block(
+            sequence_offsets,
+            set_offsets,
+            codes,
+            self.sizes[sets],
+            self.weights,
+            self.vocabulary,
+        )
+
+
+_latest: WeakKeyDictionary[Sequences, tuple[Any, Block]] = WeakKeyDictionary()
+
+
+def encode(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
+    """Both sides in the vocabulary of the larger, whose block is kept for its next query."""
+    if len(Y.codes) > len(X.codes):
+        return encode(Y, X, measure)[::-1]
+    weights = measure.item_weights
+    assert weights is None or isinstance(weights, ItemWeights)
+    key = (measure.kind == "bag", weights)
+    x, y = _own_block(X, *key), _own_block(Y, *key)
+    if Y.items is X.items:
+        return x, y
+    known = X.item_codes
+    renumbered = np.array([*(known.get(item, -1) for item in Y.items), x.vocabulary - 1], np.int32)[y.codes]
+    set_offsets, codes = _keep(y.set_offsets, renumbered, renumbered >= 0)
+    return x, Block(y.sequence_offsets, set_offsets, codes, y.sizes, x.weights, x.vocabulary)
+
+
+def _own_block(X: Sequences, as_bags: bool, weights: ItemWeights | None) -> Block:
+    key, block = _latest.get(X, (None, None))
+    if block is None or key != (as_bags, weights):
+        block = _build(X.bags() if as_bags else X, weights)
+        _latest[X] = (as_bags, weights), block
+    return block
+
+
+def _build(X: Sequences, item_weights: ItemWeights | None) -> Block:
+    set_offsets, codes, sizes, weights = X.set_offsets, X.codes, X.set_sizes, None
+    if item_weights is not None:
+        quanta = np.append(item_weights.quantised(X.items), 1)
+        if quanta.max() * sizes.max(initial=0) >= _MAX_WEIGHTED_SIZE:
+            raise ValueError(
+                f"the item weights span too wide a range for a set of {sizes.max():,} items "
+                f"({X.locate(int(sizes.argmax()))}): raise the smallest weights, or make them 0"
+            )
+        weights = np.minimum(quanta, _MAX_WEIGHTED_SIZE).astype(np.int64)
+        set_offsets, codes = _keep(set_offsets, codes, weights[codes] > 0)
+        sizes = ragged.row_sums(set_offsets, weights[codes])
+    if not sizes.all():
+        codes = np.insert(codes, set_offsets[:-1][sizes == 0], len(X.items))
+        set_offsets = set_offsets + ragged.offsets_of(sizes == 0)
+    return Block(X.sequence_offsets, set_offsets, codes, sizes, weights, len(X.items) + 1)
+
+
+def _keep(set_offsets: NDArray, codes: NDArray, kept: NDArray) -> tuple[NDArray, NDArray]:
+    return (set_offsets, codes) if kept.all() else (ragged.offsets_of(kept)[set_offsets], codes[kept])

@@ -1,0 +1,1 @@
+"""Exact neighbours: queries and candidates come in, and the nearest go out with their distances."""

@@ -1,0 +1,189 @@
+"""Ragged storage for many sequences of sets."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpuseq.sequences import ragged
+from gpuseq.sequences.bitmasks import padded_bitmasks
+from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
+
+
+class Sequences:
+    """An immutable collection of sequences of sets. Make one with `gpuseq.pack` or `gpuseq.read`.
+
+    `X[i]` is one sequence, as a list of frozensets; a slice, mask or index array gives `Sequences`.
+
+    Attributes:
+        ids: An id for each sequence; its position at packing where none was given.
+        labels: A class label for each sequence, or None.
+        items: The vocabulary. Item `items[t]` has code `t`, and is bit `t` of a bitmask.
+        sequence_offsets: Sequence `i` is the sets `sequence_offsets[i]:sequence_offsets[i + 1]`.
+        set_offsets: Set `s` is `codes[set_offsets[s]:set_offsets[s + 1]]`, in rising order.
+        codes: The items of all sets, end to end.
+    """
+
+    def __init__(
+        self,
+        sequence_offsets: NDArray[np.int64],
+        set_offsets: NDArray[np.int64],
+        codes: NDArray[np.int32],
+        items: tuple[Hashable, ...],
+        ids: NDArray,
+        labels: NDArray | None,
+    ) -> None:
+        self.sequence_offsets = sequence_offsets
+        self.set_offsets = set_offsets
+        self.codes = codes
+        self.items = items
+        self.ids = ids
+        self.labels = labels
+        # The engine keeps what it derives from these arrays, so they must never change.
+        for array in (sequence_offsets, set_offsets, codes):
+            array.flags.writeable = False
+
+    @classmethod
+    def from_codes(
+        cls,
+        lengths: ArrayLike,
+        set_sizes: ArrayLike,
+        codes: ArrayLike,
+        items: Iterable[Hashable],
+        ids: Iterable[Any] | None = None,
+        labels: Iterable[Any] | None = None,
+    ) -> "Sequences":
+        """Build from flat arrays: sets per sequence, codes per set, and indices into the distinct `items`.
+
+        The codes of a set may come in any order, and may repeat.
+        """
+        lengths, set_sizes, items = np.asarray(lengths), np.asarray(set_sizes), tuple(items)
+        codes = np.asarray(codes) if np.size(codes) else np.empty(0, np.int32)
+        if lengths.min(initial=0) < 0 or lengths.sum() != len(set_sizes):
+            raise ValueError(f"the lengths must be counts that add up to the {len(set_sizes):,} sets")
+        if set_sizes.min(initial=0) < 0 or set_sizes.sum() != len(codes):
+            raise ValueError(f"the set sizes must be counts that add up to the {len(codes):,} codes")
+        if len(codes) and (codes.dtype.kind not in "iu" or codes.min() < 0 or codes.max() >= len(items)):
+            raise ValueError(f"the codes must be indices into the {len(items):,} items")
+        if lengths.max(initial=0) > MAX_LENGTH:
+            raise ValueError(
+                f"sequence {lengths.argmax()} has {lengths.max():,} sets; the limit is {MAX_LENGTH:,}"
+            )
+        set_offsets, codes = ragged.sorted_unique_rows(
+            ragged.offsets_of(set_sizes), codes.astype(np.int32, copy=False)
+        )
+        count = len(lengths)
+        packed = cls(
+            ragged.offsets_of(lengths),
+            set_offsets,
+            codes,
+            items,
+            np.arange(count) if ids is None else one_per_sequence(ids, count, "ids"),
+            None if labels is None else one_per_sequence(labels, count, "labels"),
+        )
+        if len(codes) > MAX_SET_SIZE and (sizes := packed.set_sizes).max() > MAX_SET_SIZE:
+            where = packed.locate(int(sizes.argmax()))
+            raise ValueError(f"{where} has {sizes.max():,} items; the limit is {MAX_SET_SIZE:,}")
+        return packed
+
+    def __len__(self) -> int:
+        return len(self.sequence_offsets) - 1
+
+    @property
+    def shape(self) -> tuple[int]:
+        """`(len(self),)`. scikit-learn keeps a container that has a shape, and lists one that has none."""
+        return (len(self),)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The number of sets in each sequence."""
+        return np.diff(self.sequence_offsets)
+
+    @property
+    def set_sizes(self) -> NDArray[np.int64]:
+        """The number of items in each set, over all sequences in order."""
+        return np.diff(self.set_offsets)
+
+    @cached_property
+    def item_codes(self) -> dict[Hashable, int]:
+        """The inverse of `items`."""
+        return dict(zip(self.items, range(len(self.items)), strict=True))
+
+    def locate(self, flat_set: int) -> str:
+        """Name a set, given its position among all sets, for an error message."""
+        sequence = int(np.searchsorted(self.sequence_offsets, flat_set, side="right")) - 1
+        return f"sequence {sequence}, set {flat_set - self.sequence_offsets[sequence]}"
+
+    def bitmasks(self) -> NDArray[np.uint64]:
+        """The tensor of shape (sequences, longest length, words), padded with zeros.
+
+        Item `items[t]` is bit `t % 64` of word `t // 64`. `lengths` tells padding from empty sets.
+        """
+        return padded_bitmasks(self.sequence_offsets, self.set_offsets, self.codes, len(self.items))
+
+    def bags(self) -> "Sequences":
+        """Each sequence as a single set: the union of its sets."""
+        set_offsets, codes = ragged.sorted_unique_rows(self.set_offsets[self.sequence_offsets], self.codes)
+        return Sequences(np.arange(len(self) + 1), set_offsets, codes, self.items, self.ids, self.labels)
+
+    @overload
+    def __getitem__(self, index: int | np.integer) -> list[frozenset]: ...
+    @overload
+    def __getitem__(self, index: slice | NDArray | list | tuple) -> "Sequences": ...
+    def __getitem__(self, index: Any) -> "list[frozenset] | Sequences":
+        if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
+            index = index[0]
+        if isinstance(index, int | np.integer):
+            if not -len(self) <= index < len(self):
+                raise IndexError(f"there is no sequence {index} among {len(self):,}")
+            return self._unpack(int(index) % len(self))
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else self._rows(index)
+        sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
+        set_offsets, codes = ragged.take(self.set_offsets, sets, self.codes)
+        labels = None if self.labels is None else self.labels[rows]
+        return Sequences(sequence_offsets, set_offsets, codes, self.items, self.ids[rows], labels)
+
+    def _rows(self, index: Any) -> NDArray[np.int64]:
+        chosen = np.asarray(index)
+        if isinstance(index, tuple) or chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iub"):
+            raise TypeError(f"index Sequences by a position, a slice, positions or a mask, not by {index!r}")
+        return np.arange(len(self))[chosen] if chosen.size else np.empty(0, np.int64)
+
+    def _unpack(self, row: int) -> list[frozenset]:
+        offsets, members = ragged.select(self.set_offsets, slice(*self.sequence_offsets[row : row + 2]))
+        items = [self.items[code] for code in self.codes[members].tolist()]
+        return [frozenset(items[start:stop]) for start, stop in pairwise(offsets.tolist())]
+
+    def __iter__(self) -> Iterator[list[frozenset]]:
+        return map(self._unpack, range(len(self)))
+
+    def __reduce__(self) -> tuple:
+        arrays = self.sequence_offsets, self.set_offsets, self.codes
+        return Sequences, (*arrays, self.items, self.ids, self.labels)
+
+    def __repr__(self) -> str:
+        labelled = "" if self.labels is None else ", labelled"
+        sets = len(self.set_offsets) - 1
+        return f"<Sequences: {len(self):,} sequences, {sets:,} sets, {len(self.items):,} items{labelled}>"
+
+
+def one_per_sequence(values: Iterable[Any], count: int, name: str) -> NDArray:
+    """A column of ids or labels. Only numbers of one type leave Python objects, so 1 never becomes "1"."""
+    if isinstance(values, Mapping | set | frozenset):
+        raise TypeError(f"{name} must be listed in the order of the sequences; got a {type(values).__name__}")
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iufbM":
+        column = values.copy()
+    else:
+        listed = values.tolist() if hasattr(values, "tolist") else list(values)
+        types = set(map(type, listed))
+        column = np.fromiter(listed, object, len(listed))
+        if len(types) == 1 and issubclass(types.pop(), int | float | np.number | np.bool_):
+            numeric = np.array(listed)
+            if numeric.dtype.kind != "f" or isinstance(listed[0], float | np.floating):
+                column = numeric
+    if len(column) != count:
+        raise ValueError(f"there are {count:,} sequences but {len(column):,} {name}")
+    return column

@@ -1,0 +1,26 @@
+"""Class or cluster labels of any type, as numbers."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.sequences import one_per_sequence
+from gpuseq.sequences.packing import is_missing
+
+
+def number_labels(labels: Iterable[Any], count: int) -> tuple[list[Any], NDArray[np.intp]]:
+    """The distinct labels, sorted where they can be, and each sequence's place among them.
+
+    All missing values become the one label None.
+    """
+    given = [
+        None if is_missing(label) else label for label in one_per_sequence(labels, count, "labels").tolist()
+    ]
+    names = list(dict.fromkeys(given))
+    with suppress(TypeError):
+        names = sorted(names, key=lambda name: (name is None, name))
+    numbers = {name: number for number, name in enumerate(names)}
+    return names, np.fromiter(map(numbers.__getitem__, given), np.intp, count)

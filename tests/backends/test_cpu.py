@@ -1,0 +1,164 @@
+"""The CPU kernels against NumPy, on both sides of each size at which they change course."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import gpuseq
+from gpuseq import Measure
+from gpuseq.backends.cpu import batches, pairs, panel
+from tests import reference, samples
+
+
+def assert_same_bits(X, Y=None, measure="edit"):
+    options = {"measure": measure, "dtype": np.float64}
+    assert (
+        gpuseq.cdist(X, Y, backend="cpu", **options) == gpuseq.cdist(X, Y, backend="numpy", **options)
+    ).all()
+
+
+@pytest.mark.parametrize("largest", [1, 3, 4, 6, 7, 16, 28, 29, 60])
+def test_set_sizes_around_the_shuffle_table_and_the_bit_planes(largest):
+    assert_same_bits(samples.uneven(70, 6, sizes=(0, largest), vocabulary=largest + 5))
+
+
+@pytest.mark.parametrize("size", [255, 256])
+def test_intersections_around_a_byte(size):
+    assert_same_bits(samples.sequences([2] * 40, sizes=(size - 1, size), vocabulary=size))
+
+
+def test_intersections_beyond_sixteen_bits():
+    large = [[range(size), range(5)] for size in (65_535, 65_536)]
+    assert_same_bits(large + list(samples.sequences([2] * 30)))
+
+
+@pytest.mark.parametrize("length", [127, 128, 129, 256, 257])
+@pytest.mark.parametrize("sizes", [(1, 3), (1, 9)])
+def test_sequences_that_cross_strips(length, sizes):
+    assert panel.STRIP_CELLS == 128 * 32 == 256 * 16
+    X = samples.sequences([length] * 20 + [length // 2, 3, 1] * 8, sizes=sizes)
+    assert_same_bits(X[-5:], X)
+    assert (gpuseq.cdist(X, backend="cpu") == gpuseq.cdist(X, X[:], backend="cpu")).all()
+
+
+@pytest.mark.parametrize("vocabulary", [2, 300, 100_000])
+def test_dense_and_sparse_items(vocabulary):
+    assert_same_bits(samples.uneven(120, sizes=(1, 2), vocabulary=vocabulary))
+
+
+def test_a_panel_with_no_room_for_all_its_dense_rows(monkeypatch):
+    monkeypatch.setattr(panel, "_MAX_DENSE_BYTES", 3000)
+    assert_same_bits(samples.uneven(100, vocabulary=40))
+
+
+@pytest.mark.parametrize("giants", [1, 3, 14])
+@pytest.mark.parametrize("measure", [Measure(), Measure(cost="containment", insert=0.5)], ids=repr)
+def test_giants_among_dwarfs(giants, measure):
+    X = samples.sequences([2, 3] * 30 + [60 + extra for extra in range(giants)], sizes=(1, 8))
+    assert_same_bits(X, measure=measure)
+    assert_same_bits(X[-20:], X[::-1], measure)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        Measure(cost="cosine"),
+        Measure(cost="lift", universe=100),
+        Measure(cost=reference.tversky),
+        Measure(cost=lambda c, p, q: 5000 * (p - c)),
+        Measure(insert=reference.by_size, delete=3),
+        Measure(insert=5000),
+        Measure(item_weights={0: 0, 1: 0.1, 2: 7}),
+        Measure(item_weights={1: 1e-7}),
+        Measure(cost=reference.tversky, item_weights={1: 0.37}),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("largest", [4, 10])
+def test_every_source_of_gains_in_full_panels(measure, largest):
+    X = samples.uneven(90, sizes=(0, largest), vocabulary=60)
+    assert_same_bits(X, measure=measure)
+
+
+@pytest.mark.parametrize("measure", [Measure(), Measure("partial", "containment")], ids=repr)
+def test_matched_pairs_around_the_limits_of_a_batch(measure):
+    limit = batches.MAX_LENGTH
+    X = [
+        *samples.uneven(80, sizes=(0, 5)),
+        *samples.sequences([limit, limit + 1, 15, 16, 17]),
+        *([{item} for item in range(count)] for count in (batches.BITS, batches.BITS + 1)),
+        *([range(8)] * (limit - 1) + [range(size)] for size in (8, 9)),
+    ]
+    for Y in (X, X[::-1], X[1:] + X[:1]):
+        options = {"measure": measure, "dtype": np.float64}
+        assert (
+            gpuseq.paired(X, Y, backend="cpu", **options) == gpuseq.paired(X, Y, backend="numpy", **options)
+        ).all()
+
+
+@pytest.mark.parametrize("length", [16, 17, pairs.STRIP, pairs.STRIP + 1, 3000])
+def test_one_pair_around_a_vector_a_strip_and_32_bits(length):
+    X = samples.sequences([length, length], vocabulary=5)
+    assert_same_bits(X[:1], X)
+    assert_same_bits(X[:1], X[1:], Measure(insert=2.5))
+
+
+@pytest.mark.parametrize("measure", [Measure(), Measure(cost="containment")], ids=repr)
+def test_a_corpus_answers_its_first_and_later_queries_alike(measure):
+    corpus, others = samples.uneven(100), samples.uneven(100, seed=1)
+    for query in samples.sequences([5, 9], seed=2):
+        assert_same_bits([query], corpus, measure)
+        assert_same_bits(others, [query], measure)
+
+
+def test_two_sequences_of_nine_thousand_sets():
+    a = samples.sequences([9000], vocabulary=50)[0]
+    b = [members | {"new"} if i % 100 == 0 else members for i, members in enumerate(a)]
+    expected = sum(1 / (len(members) + 1) for members in a[::100])
+    assert gpuseq.distance(a, b, backend="cpu") == pytest.approx(expected, abs=1e-9)
+    assert gpuseq.distance(a, a[1000:], backend="cpu") == 1000
+
+
+def test_sums_beyond_32_bits_in_a_panel():
+    a = samples.sequences([3000])[0]
+    X = [a[:-cut] for cut in range(1, 21)]
+    found = gpuseq.cdist([a], X, measure=Measure(insert=3, delete=0.123), backend="cpu", dtype=float)
+    assert found[0] == pytest.approx(0.123 * np.arange(1, 21), abs=1e-9)
+
+
+def test_two_sets_of_a_hundred_thousand_items():
+    a, b = [range(100_000)], [range(25_000, 125_000)]
+    assert [gpuseq.distance(a, b, backend=name) for name in ("cpu", "numpy")] == [0.4, 0.4]
+
+
+@pytest.mark.parametrize(("cpu", "features"), [("x86-64-v3", "+avx,+avx2,+fma,+bmi,+bmi2"), ("generic", "")])
+def test_narrower_processors(cpu, features):
+    from gpuseq.simd.vectors import AVX2
+
+    if features and not AVX2:
+        pytest.skip("this processor cannot run AVX2")
+    program = """
+from tests.backends.test_cpu import *
+cosine = Measure(cost="cosine")
+for largest, measure in ((3, "edit"), (6, "edit"), (3, cosine), (6, cosine), (9, cosine)):
+    assert_same_bits(samples.sequences(range(70), sizes=(0, largest))[::-1], samples.uneven(3), measure)
+    assert_same_bits(samples.uneven(70, sizes=(0, largest)), None, measure)
+"""
+    environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+def test_a_second_process_compiles_nothing():
+    program = """
+import gpuseq
+from numba.core import event
+from tests import samples
+with event.install_recorder("numba:run_pass") as recorder:
+    gpuseq.cdist(samples.uneven(100), backend="cpu")
+print(len(recorder.buffer))
+"""
+    counts = [int(subprocess.check_output([sys.executable, "-c", program])) for _ in range(2)]
+    assert counts[1] == 0

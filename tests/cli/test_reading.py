@@ -1,0 +1,91 @@
+import pytest
+
+import gpuseq
+from tests.command_line import refusal, run
+from tests.io.helpers import by_id
+from tests.io.test_tables import EXPECTED, SAVED
+
+OPTIONS = ["--sequence", "customer", "--time", "date", "--item", "sku"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_sales(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sales.csv").write_text(SAVED["title"], encoding="utf-8")
+
+
+def described(*arguments):
+    return " ".join(run("describe", *arguments).stdout.split())
+
+
+def test_describe():
+    output = described("sales.csv", *OPTIONS, "--period", "week", "--backend", "numpy")
+    for fact in (
+        "header on line 4",
+        "each week",
+        "sequences 2 sets 3 items 4",
+        "{café} {007, NA}",
+        "2 x 2, 16 bytes",
+    ):
+        assert fact in output
+
+
+@pytest.mark.parametrize(
+    ("content", "shown"), [("[]", "sequences 0"), ("[[]]", "1 empty"), ('[["[red]\\u001b"]]', r"{[red]\x1b}")]
+)
+def test_describe_odd_data(tmp_path, content, shown):
+    (tmp_path / "a.json").write_text(content)
+    output = described("a.json", "--backend", "numpy")
+    assert shown in output
+    assert "likely time" in output
+
+
+def test_a_table_without_options_lists_its_columns():
+    error = refusal("describe", "sales.csv")
+    assert "its columns are 'customer', 'date', 'sku'" in error
+    assert "--sequence COLUMN --time COLUMN --item COLUMN" in error
+
+
+def test_convert():
+    assert "Wrote 2 sequences" in run("convert", "*.csv", "a.parquet", *OPTIONS).stdout
+    run("convert", "a.parquet", "b.out", "--to", "spmf")
+    assert by_id(gpuseq.read("b.out")) == EXPECTED
+    assert "also the input" in refusal("convert", "sales.csv", "./sales.csv", *OPTIONS)
+
+
+GROCERIES = {"sequence": "transaction_number", "time": "date", "item": "items"}
+RETAIL = {"sequence": "CustomerID", "time": "InvoiceDate", "item": "StockCode", "period": "day"}
+REAL = {
+    "tags-mathoverflow-seqs.txt": ({}, 1594, 44_950, 1399),
+    "email-Enron-core-seqs.txt": ({}, 93, 10_428, 141),
+    "contact-prim-school-seqs.txt": ({}, 242, 174_796, 242),
+    "retail.data": ({}, 1949, 24_325, 5739),
+    "TMS.json": ({}, 15_726, 243_394, 1565),
+    "figures_rc.dat": ({}, 148, 4860, 16),
+    "jsb-chorales-quarter.json": ({}, 382, 23_134, 52),
+    "Groceries_dataset.csv": (GROCERIES, 3898, 14_963, 167),
+    "online-retail/*.csv": (RETAIL | {"missing": "skip"}, 622, 740, 2018),
+    "synthea-conditions.csv": ({"sequence": "PATIENT", "time": "START", "item": "CODE"}, 112, 2291, 183),
+    "zaki.txt": ({}, 4, 10, 8),
+    "spmf/ContextMDSequence.txt": ({}, 4, 13, 8),
+    "spmf/DataBase_HUSRM.txt": ({}, 4, 15, 7),
+    "spmf/contextPrefixSpan.txt": ({}, 4, 20, 7),
+    "spmf/contextPrefixSpanStrings.txt": ({}, 4, 20, 7),
+    "spmf/contextPrefixSpanWithNames.txt": ({}, 4, 20, 7),
+    "spmf/contextSequencesTimeExtended.txt": ({}, 4, 11, 3),
+    "spmf/contextSequencesTimeExtended_ValuedItems.txt": ({}, 4, 16, 7),
+}
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_files_through_the_function_and_a_command(data, name):
+    options, *counts = REAL[name]
+    run("convert", data / name, "a.parquet", *(f"--{option}={value}" for option, value in options.items()))
+    for X in gpuseq.read(data / name, **options), gpuseq.read("a.parquet"):
+        assert [len(X), len(X.set_sizes), len(X.items)] == counts
+        assert (X.labels is not None) == (name == "figures_rc.dat")
+
+
+def test_real_rows_without_a_customer_are_counted(data):
+    with pytest.raises(ValueError, match=r"7,720 rows.*2010-12-01\.csv, line 624"):
+        gpuseq.read(data / "online-retail", **RETAIL)

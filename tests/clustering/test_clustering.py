@@ -1,0 +1,253 @@
+import csv
+import json
+import os
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.cluster import DBSCAN
+from sklearn.metrics import adjusted_rand_score, silhouette_samples
+
+import gpuseq
+from gpuseq.clustering import distances, medoids, methods
+from gpuseq.clustering.report import write_report
+from gpuseq.clustering.summary import silhouettes
+from gpuseq.datasets import Normal, Uniform, make_sequences
+from tests.command_line import CommandError, run
+
+ITEMS = [Normal(mean, 2) for mean in (20, 50, 80)]
+X = make_sequences([10, 30, 20], length=5, set_size=4, item=ITEMS, n_items=100, seed=0)
+OPTIONS = {
+    "kmedoids": {"clusters": 3},
+    "hierarchical": {"clusters": 3},
+    "dbscan": {"eps": 4.5},
+    "affinity": {"preference": -10},
+}
+MARKUP = ["<script>document.title='run'</script>", '"><img src=x>', "{{ 7*7 }} &amp; $\\bad$", "=1+1"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gpuseq.write(gpuseq.pack(X, ids=[f"user {row}" for row in range(len(X))]), "in.json")
+
+
+def summary_of(sequences, method="kmedoids", measure="edit", **options):
+    return gpuseq.cluster(sequences, method, measure=measure, **options)
+
+
+def command(*arguments):
+    return run("cluster", *arguments)
+
+
+def table(text):
+    return list(csv.reader(text.splitlines()))
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.texts = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.mark.parametrize("method", OPTIONS)
+def test_each_method_finds_the_classes_and_describes_them(method, monkeypatch):
+    monkeypatch.setattr(medoids, "_PART", 400)
+    summary, matrix = summary_of(X, method, **OPTIONS[method]), gpuseq.cdist(X)
+    assert summary.labels.tolist() == [2] * 10 + [0] * 30 + [1] * 20
+    bags = [frozenset().union(*sets) for sets in X]
+    for label, cluster in enumerate(summary.clusters):
+        members = summary.labels == label
+        totals = matrix[:, members].sum(axis=1)
+        assert (cluster.size, cluster.mean_length) == (members.sum(), 5)
+        assert totals[cluster.medoid] == pytest.approx(totals.min())
+        holds = {item: np.array([item in bag for bag in bags]) for item in X.items}
+        shares = {item: (held[members].mean(), held[~members].mean()) for item, held in holds.items()}
+        assert [shares[item] for item, *_ in cluster.traits] == [trait[1:] for trait in cluster.traits]
+        excess = sorted((inside - outside for inside, outside in shares.values()), reverse=True)
+        assert [inside - outside for _, inside, outside in cluster.traits] == excess[:8]
+
+
+@pytest.mark.parametrize("method", OPTIONS)
+@pytest.mark.parametrize("sequences", [["ab"], ["ab"] * 6, [[]] * 6], ids=["one", "equal", "empty"])
+def test_each_method_takes_sequences_that_do_not_differ(method, sequences):
+    summary = summary_of(sequences, method)
+    assert len(set(summary.labels)) == 1
+    assert "no silhouette" in str(summary)
+
+
+@given(seed=st.integers(0, 999), count=st.integers(2, 12), levels=st.sampled_from([1, 4, 1000]))
+def test_silhouettes_match_scikit_learn(seed, count, levels):
+    rng = np.random.default_rng(seed)
+    upper, labels = np.triu(rng.integers(levels, size=(20, 20)), 1), rng.integers(count, size=20) * 2
+    matrix = (upper + upper.T).astype(np.float32)
+    expected = silhouette_samples(matrix, labels, metric="precomputed")
+    np.testing.assert_allclose(silhouettes(matrix, labels), expected, atol=1e-5)
+
+
+def test_dbscan_matches_scikit_learn_and_its_default_radius_can_be_repeated():
+    sequences = make_sequences(80, length=Uniform(1, 6), set_size=2, n_items=20, seed=0)
+    summary = summary_of(sequences, "dbscan", min_samples=4)
+    eps = float(summary.method.split()[2].rstrip(","))
+    expected = DBSCAN(eps, min_samples=4, metric="precomputed").fit(gpuseq.cdist(sequences))
+    assert len(sequences) / 2 <= len(expected.core_sample_indices_) < len(sequences)
+    assert np.array_equal(summary.labels == -1, expected.labels_ == -1)
+    assert np.array_equal(summary_of(sequences, "dbscan", eps=eps, min_samples=4).labels, summary.labels)
+
+
+@pytest.mark.parametrize("linkage", methods.LINKAGES)
+def test_hierarchical_gives_the_clusters_asked_for_despite_ties(linkage):
+    assert len(summary_of(list("abcdefg"), "hierarchical", clusters=4, linkage=linkage).clusters) == 4
+
+
+def test_remarks_point_to_normalising_where_length_rules():
+    sequences = make_sequences(60, length=Uniform(1, 30), set_size=2, seed=0)
+    assert "--normalize length" in str(summary_of(sequences))
+    assert "--normalize length" in str(summary_of(sequences, "dbscan", eps=1000))
+    assert "--normalize" not in str(summary_of(sequences, measure=gpuseq.Measure(normalize="length")))
+    assert "--normalize" not in str(summary_of(X, clusters=3))
+
+
+def test_a_large_collection_is_clustered_and_reported_from_samples(monkeypatch):
+    monkeypatch.setattr(medoids, "LARGEST_WHOLE", 25)
+    for module in medoids, distances:
+        monkeypatch.setattr(module, "SAMPLE_SIZE", 25)
+    monkeypatch.delattr(distances.Distances, "matrix")
+    result = command("in.json", "-k", 3, "--report", "report.html")
+    assert adjusted_rand_score(X.labels, [label for _, label in table(result.stdout)[1:]]) == 1
+    assert "on 25 sequences" in result.stderr
+    assert "on 25 sequences" in Path("report.html").read_text()
+
+
+def test_labels_go_by_id_to_a_file_or_a_pipe():
+    assert "60 sequences in 3 clusters" in command("in.json", "-k", 3, "-o", "out.csv").stdout
+    rows = table(Path("out.csv").read_text())
+    assert rows == [["id", "cluster"], *([f"user {row}", "201"[label]] for row, label in enumerate(X.labels))]
+    assert table(command("in.json", "-k", 3, "--method", "k-medoids").stdout) == rows
+
+
+@pytest.fixture
+def marked_up_report():
+    Path("<b>.json").write_text(json.dumps({text: [[text, f"\x1b[2J{text}"]] for text in MARKUP}))
+    result = command("<b>.json", "-k", len(MARKUP), "-o", "out.csv", "--report", "report.html")
+    assert "\x1b" not in result.stdout + result.stderr
+    return Path("report.html").resolve()
+
+
+def require_inert(html):
+    page = Page(html)
+    assert not {"script", "b", "link"} & set(page.tags)
+    assert page.tags.count("section") == len(MARKUP)
+    assert [link[:22] for link in page.links] == ["data:image/png;base64,"] * 3
+    assert {*MARKUP, "Clusters of <b>.json"} <= set(page.texts)
+
+
+def test_users_text_stays_text(marked_up_report):
+    require_inert(marked_up_report.read_text())
+    assert table(Path("out.csv").read_text())[-1][0] == "'=1+1"
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_users_text_stays_text_in_a_browser(marked_up_report, tmp_path):
+    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    browser = ["chromium", *flags, "--dump-dom", marked_up_report.as_uri()]
+    require_inert(subprocess.run(browser, capture_output=True, text=True, check=True, timeout=120).stdout)
+
+
+def test_a_report_of_nothing_but_noise():
+    command("in.json", "--method", "dbscan", "--eps", 0, "--report", "report.html")
+    assert "0 clusters and 60 as noise" in Path("report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-k 61", r"more clusters \(61\) than sequences \(60\)"),
+        ("-k 61 --method hierarchical", "more clusters"),
+        ("--cost containment", "needs a symmetric measure"),
+        ("--method means", "unknown method"),
+        ("--eps 2", "eps is for the method dbscan, not kmedoids"),
+        ("--method dbscan -k 2", "kmedoids or hierarchical"),
+        ("--method hierarchical --linkage centroid", "unknown linkage"),
+        ("--method affinity --preference nan", "finite"),
+        ("--report out.csv", "end its name with .html"),
+        ("-o in.json", "end its name with .csv"),
+        ("--report nowhere/report.html", "cannot write"),
+    ],
+)
+def test_a_refused_command_spoils_nothing(arguments, message):
+    Path("out.csv").write_text("old")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    with pytest.raises(CommandError, match=message):
+        command("in.json", "-o", "out.csv", *arguments.split())
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "by_length"),
+    [
+        ("", True),
+        ("--method hierarchical --measure partial", True),
+        ("--normalize none", False),
+        ("--measure bag", False),
+        ("--method dbscan", False),
+        ("--method affinity --normalize length", True),
+    ],
+)
+def test_the_measure_in_use_is_shown(arguments, by_length):
+    assert ("normalize='length'" in command("in.json", *arguments.split()).stderr) == by_length
+
+
+def test_the_input_is_never_overwritten():
+    gpuseq.write(X, "in.csv")
+    with pytest.raises(CommandError, match="also the input"):
+        command("in.csv", "-o", "in.csv")
+
+
+@pytest.mark.parametrize(
+    "source", ["Groceries_dataset.csv --sequence transaction_number --time date --item items", "retail.data"]
+)
+def test_the_defaults_give_segments_of_some_size_on_real_baskets(data, source):
+    file, *columns = source.split()
+    labels = [int(label) for _, label in table(command(data / file, *columns).stdout)[1:]]
+    assert np.bincount(labels).min() > len(labels) / 20
+
+
+@pytest.mark.parametrize("method", ["kmedoids", "dbscan"])
+def test_the_call_and_the_command_agree_by_default(method):
+    printed = command("in.json", "--method", method, "-o", "out.csv").stdout
+    found = gpuseq.cluster(gpuseq.read("in.json"), method)
+    assert printed.startswith(repr(found))
+    assert [int(label) for _, label in table(Path("out.csv").read_text())[1:]] == found.labels.tolist()
+
+
+def test_a_report_from_python():
+    write_report(gpuseq.cluster(list(X), clusters=3), "report.html", "shoppers")
+    page = Path("report.html").read_text()
+    assert "Clusters of shoppers" in page
+    assert "60 sequences in 3 clusters" in page
+
+
+@pytest.mark.parametrize("clusters", [0, 2.5])
+def test_the_number_of_clusters_is_checked(clusters):
+    with pytest.raises(ValueError, match="clusters must be a whole number"):
+        gpuseq.cluster(X, clusters=clusters)
+
+
+def test_nothing_sets_apart_a_cluster_that_holds_all():
+    assert summary_of(X, clusters=1).clusters[0].traits == []
