@@ -25,8 +25,9 @@ import gpuseq
 from benchmarks.common import best_seconds, cells, hardware, markdown, real
 from benchmarks.shapes import look_alike
 from gpuseq import Measure, Sequences
-from gpuseq.backends import BackendUnavailableError, cuda, thread_count
-from gpuseq.backends.crew import Crew
+from gpuseq.backends import BackendUnavailableError, cuda
+from gpuseq.backends.choice import thread_count
+from gpuseq.backends.threads import Threads
 from gpuseq.engine import tiles
 from gpuseq.engine.job import Job
 from gpuseq.measure.costs import FORMULAS
@@ -122,7 +123,9 @@ def kernel_rate(X: Sequences, scale: Scale) -> float:
     span = tiles.spans(job.x, worker.limits)[0]
     a, b = job.x.take(span), job.x.take(np.arange(span.stop))
     with worker.active():
-        seconds = best_seconds(lambda: worker.gains(a, b, job.passes[0].rule, Crew()), scale.seconds / 10)
+        seconds = best_seconds(
+            lambda: worker.gains(a, b, job.passes[0].rule, False, Threads()), scale.seconds / 10
+        )
     return len(a.sizes) ** 2 / seconds
 
 

@@ -56,7 +56,7 @@ def on_gpu(quick):
         cost = torch.rand(batch, length, length, device=device, generator=chance, requires_grad=True)
 
         def run(cost=cost):
-            with mock.patch.object(ops, "_route", return_value=cuda):
+            with mock.patch.object(ops, "implementation_for", return_value=cuda):
                 (gradient,) = differentiate(distance, cost)
             if cost.is_cuda:
                 torch.cuda.synchronize()

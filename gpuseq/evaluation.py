@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.labels import number_labels
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.checks import whole_number
 from gpuseq.support.extras import needs_extra
 from gpuseq.support.progress import Progress, reporting
 
@@ -122,7 +122,6 @@ def evaluate(
     """
     with needs_extra("sklearn", "evaluate"):
         from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
-        from sklearn.utils import check_scalar
 
     for name, value, least in (
         ("k", k, 1),
@@ -130,7 +129,7 @@ def evaluate(
         ("max_sequences", max_sequences, 2),
         ("seed", seed, 0),
     ):
-        check_scalar(value, name, Integral, min_val=least)
+        whole_number(name, value, least)
     measures = {kind: Measure(kind, cost, universe=universe) for kind in ("bag", "edit", "partial")}
     require_symmetric(measures["edit"], "clustering")
     measures |= {

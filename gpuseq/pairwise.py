@@ -1,6 +1,5 @@
 """Distances of one pair, of matched pairs, and of all pairs."""
 
-import math
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -8,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpuseq.engine import remote
-from gpuseq.engine.executors.dask import Cluster, workforce
+from gpuseq.engine.executors import choose_executor
 from gpuseq.engine.job import Job
 from gpuseq.engine.outputs import checked_dtype, on_gpu, output
-from gpuseq.engine.reductions import matrix
+from gpuseq.engine.reductions.matrix import Condensed, Matrix, Paired
 from gpuseq.engine.small_pair import small_distance
 from gpuseq.measure import MeasureLike, as_measure, require_symmetric
 from gpuseq.sequences.packing import SequencesLike
@@ -62,14 +60,10 @@ def cdist(
     if isinstance(out, str | os.PathLike):
         from gpuseq.engine.reductions.store import fill_store
 
-        force = workforce(job, backend, workers, client, job.work, math.prod(job.shape))
-        return fill_store(job, out, checked_dtype(dtype), force, progress)
+        executor = choose_executor(job, backend, workers, client, progress)
+        return fill_store(job, out, checked_dtype(dtype), executor)
     out = output(out, job.shape, dtype)
-    force = workforce(job, backend, workers, client, job.work, out.size, on_gpu(out))
-    if isinstance(force, Cluster):
-        remote.fill_matrix(job, out, force, progress)
-    else:
-        matrix.fill_matrix(job, job.x, job.y, out, force, progress)
+    Matrix(job, out).fill(choose_executor(job, backend, workers, client, progress, on_device=on_gpu(out)))
     return out
 
 
@@ -87,16 +81,13 @@ def pdist(
     """The distances of all pairs i < j, in SciPy's condensed order. The keywords are those of `cdist`."""
     job = Job(X, None, measure)
     require_symmetric(job.measure, "pdist, unlike cdist,")
-    if job.tabulated and not job.symmetric:
+    if not (job.symmetric or job.on_host):
         raise ValueError(
             f"pdist, unlike cdist, needs a symmetric measure; {job.measure} is not, on these sets"
         )
     out = output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
-    force = workforce(job, backend, workers, client, job.work, out.size, on_gpu(out))
-    if isinstance(force, Cluster):
-        remote.fill_condensed(job, out, force, progress)
-    else:
-        matrix.fill_condensed(job, out, force, progress)
+    executor = choose_executor(job, backend, workers, client, progress, pairs=out.size, on_device=on_gpu(out))
+    Condensed(job, out).fill(executor)
     return out
 
 
@@ -121,9 +112,7 @@ def paired(
             f"paired needs equally many sequences; X has {len(job.x):,} and Y has {len(job.y):,}"
         )
     out = output(out, (len(job.x),), dtype)
-    force = workforce(job, backend, workers, client, matrix.paired_work(job.x, job.y), out.size, on_gpu(out))
-    if isinstance(force, Cluster):
-        remote.fill_paired(job, out, force, progress)
-    else:
-        matrix.fill_paired(job, job.x, job.y, out, force, progress)
+    pairs = Paired(job, out)
+    size = {"work": pairs.work, "pairs": out.size}
+    choose_executor(job, backend, workers, client, progress, **size, on_device=on_gpu(out)).run(pairs)
     return out

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.support.limits import MAX_WEIGHT, MIN_WEIGHT
+from gpuseq.support.prepared import cached_property
 
 UNSEEN_WEIGHT = 1.0
 _SMALLEST_QUANTA = 1 << 14

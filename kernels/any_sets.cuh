@@ -39,7 +39,7 @@ struct Source {
     const TwoRows* row_terms;
 
     __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets,
-                      const Packet* packets, const Score* weights, const Score* table, int table_width, int)
+                      const Packet* packets, const Score* weights, const Score* table, int table_width, int, long long)
         : column_sets(column_sets), packets(packets), slots(opaque(tile.slots)),
           masks(opaque(tile.masks + lane_index())), weights(weights), table(table), table_width(table_width) {
         const Terms padding{PADDING_CREDIT, row_sets[0].terms.key};

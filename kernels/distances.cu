@@ -3,9 +3,6 @@
 template <typename A, typename B>
 __device__ auto smaller(A a, B b) { return b < a ? b : a; }
 
-template <typename A, typename B>
-__device__ auto larger(A a, B b) { return a < b ? b : a; }
-
 struct __align__(16) Sequence { long long length, credit; };
 
 // A thread keeps to one column.

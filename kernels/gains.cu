@@ -121,13 +121,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS) gains(
     // the source of w
     const Set* __restrict__ row_sets, const Set* __restrict__ column_sets, const Packet* __restrict__ packets,
     const Score* __restrict__ weights, const Score* __restrict__ table, int table_width, int table_size,
+    long long starts,
     // the results, which are scores times `scale`
     long long* __restrict__ results, int lane_stride, int visit_stride, long long scale) {
     lanes += blockIdx.x * WARP, mask_starts += blockIdx.x;
     const Lane lane = lanes[lane_index()];
     const long long strip = lane.strip;
     const Tile tile{slots + strip * vocabulary, masks + mask_starts[0], int(mask_starts[1] - mask_starts[0])};
-    const Source source(lane, tile, row_sets, column_sets, packets, weights, table, table_width, table_size);
+    const Source source(lane, tile, row_sets, column_sets, packets, weights, table, table_width, table_size, starts);
     const long long border = strip * column_count;
     const Borders borders{opaque(borders_in + border), opaque(borders_out + border)};
 

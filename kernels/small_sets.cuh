@@ -8,7 +8,7 @@ struct __align__(16) Set { int size, codes[Counts::ITEMS]; };
 using Packet = int;  // unused, as a Set holds its own items
 
 // The gain is `table[column's size][first_entry(row's size) + common]`. Entry 0 is 0, for padding.
-__device__ inline unsigned first_entry(int size) { return FIRST_ENTRIES >> 8 * size & 255; }
+__device__ inline unsigned first_entry(long long starts, int size) { return starts >> 8 * size & 255; }
 
 // The table, then the tile. Each line of both has a word for every lane, so no two lanes share a bank.
 extern __shared__ __align__(16) unsigned shared_words[];
@@ -26,7 +26,7 @@ struct Source {
     unsigned first_entries[MAX_HEIGHT / 4] = {};  // a byte for each row
 
     __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets, const Packet*,
-                      const Score*, const Score* table, int table_width, int table_size)
+                      const Score*, const Score* table, int table_width, int table_size, long long starts)
         : column_sets(column_sets), slots(opaque(tile.slots)), masks(opaque(tile.masks + lane_index())) {
         // The assembler sees through `opaque` where threadIdx is the origin, but not through a shuffle.
         const unsigned address = __cvta_generic_to_shared(shared_words + lane_index());
@@ -35,7 +35,7 @@ struct Source {
         bytes_per_size = opaque(table_width * LINE_BYTES);
 #pragma unroll
         for (int row = 0; row < MAX_HEIGHT; ++row) {
-            const unsigned entry = row < lane.rows ? first_entry(row_sets[lane.first_set + row].size) : 0;
+            const unsigned entry = row < lane.rows ? first_entry(starts, row_sets[lane.first_set + row].size) : 0;
             first_entries[row / 4] |= entry << row % 4 * 8;
         }
         for (int i = threadIdx.x; i < table_size * WARP; i += blockDim.x) shared_words[i] = table[i / WARP];

@@ -1,11 +1,14 @@
 import os
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from gpuseq.backends import BackendUnavailableError, cuda
+from gpuseq.engine.job import Job
+from gpuseq.support.thresholds import using
 from tests.emulator import emulated
 
 settings.register_profile(
@@ -37,6 +40,21 @@ def backend(request):
             if str(error).startswith("CUDA cannot start"):
                 pytest.skip(str(error))
     yield request.param
+
+
+@pytest.fixture
+def tune():
+    """A function that takes other thresholds, which then hold until the test ends."""
+    with ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(using(**changes))
+
+
+@pytest.fixture
+def scored(monkeypatch):
+    """A list that gains the two blocks of each tile that a back end is asked to score."""
+    tiles, route = [], Job.route
+    monkeypatch.setattr(Job, "route", lambda *given: tiles.append(given[2:4]) or route(*given))
+    return tiles
 
 
 @pytest.fixture(autouse=True, scope="session")

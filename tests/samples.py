@@ -32,3 +32,8 @@ def few_items_matter(count, seed):
         return sets
 
     return gpuseq.pack([sequence(orders[label]) for label in labels], labels=labels)
+
+
+def of_shape(count, length, set_size):
+    codes = np.arange(count * length * set_size) % 9973
+    return gpuseq.Sequences.from_codes([length] * count, [set_size] * (count * length), codes, range(9973))

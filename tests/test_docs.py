@@ -1,5 +1,7 @@
 """The manual's Python blocks and the examples run, and its links lead somewhere."""
 
+import doctest
+import importlib
 import re
 import runpy
 from pathlib import Path
@@ -26,6 +28,17 @@ def test_the_python_blocks_run(page):
     namespace = {"__name__": "manual"}
     for number, block in enumerate(blocks(page), 1):
         exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [file for file in sorted(ROOT.glob("gpuseq/**/*.py")) if ">>>" in file.read_text()],
+    ids=lambda file: file.stem,
+)
+def test_the_examples_in_docstrings_give_what_they_show(file):
+    name = ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+    failed, attempted = doctest.testmod(importlib.import_module(name))
+    assert (failed, attempted > 0) == (0, True)
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.name)

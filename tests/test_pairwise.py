@@ -9,8 +9,6 @@ from scipy.spatial.distance import squareform
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.backends.protocol import TileLimits
-from gpuseq.engine.job import Job
 from tests import reference, samples
 
 A, B = [{1, 2}, {1}, {3, 4}], [{5, 1, 6, 2}, {5, 6, 3, 7}]
@@ -54,6 +52,12 @@ def test_the_plain_python_route_has_the_same_bits(a, b, measure):
     assert gpuseq.distance(a, b, measure) == gpuseq.distance(a, b, measure, backend="numpy")
 
 
+@pytest.mark.parametrize(("length", "tiles"), [(63, 0), (64, 1)])
+def test_only_a_small_pair_takes_the_plain_python_route(scored, length, tiles):
+    assert gpuseq.distance("a" * length, "b" * length) == length
+    assert len(scored) == tiles
+
+
 def test_empty_things(backend):
     assert gpuseq.cdist([[set()], []], backend=backend).tolist() == [[0, 1], [1, 0]]
     assert gpuseq.cdist([], backend=backend).shape == (0, 0)
@@ -74,11 +78,10 @@ def test_an_item_that_the_other_side_never_saw_counts_in_the_union(backend):
 
 @pytest.mark.parametrize("measure", [Measure(), Measure("partial"), Measure(insert=0.5)], ids=repr)
 @pytest.mark.parametrize("limits", [(7, 1000, 1000), (100, 40, 1000), (100, 1000, 30)])
-def test_tiles_threads_and_order_change_no_bit(backend, monkeypatch, measure, limits):
+def test_tiles_threads_and_order_change_no_bit(backend, measure, limits, tune):
     X = samples.uneven(20)
     whole = gpuseq.cdist(X, measure=measure, backend="numpy")
-    monkeypatch.setattr(Job, "limits", lambda *_: TileLimits(*limits))
-    monkeypatch.setattr("gpuseq.engine.executors.local._WORTH_THREADS", 0)
+    tune(largest_tile=limits, worth_threads=0)
     options = {"measure": measure, "backend": backend, "workers": 3}
     order = np.random.default_rng(0).permutation(len(X))
     assert (gpuseq.cdist(X[order], **options) == whole[np.ix_(order, order)]).all()
@@ -88,30 +91,28 @@ def test_tiles_threads_and_order_change_no_bit(backend, monkeypatch, measure, li
         assert (squareform(gpuseq.pdist(X, **options)) == whole).all()
 
 
-def test_duplicates_are_scored_once_and_spread_to_their_places(backend, monkeypatch):
+def test_duplicates_are_scored_once_and_spread_to_their_places(backend, tune, scored):
     distinct, picks = samples.uneven(9), np.random.default_rng(0).integers(9, size=60)
     expected = gpuseq.cdist(distinct, backend="numpy")[np.ix_(picks, picks)]
-    monkeypatch.setattr("gpuseq.engine.reductions.matrix._WORTH_MERGING", 0)
-    scored, distances = [], Job.distances
-    monkeypatch.setattr(Job, "distances", lambda *given: scored.append(len(given[2])) or distances(*given))
+    tune(worth_merging=0, largest_tile=(25, 1000, 1000))
     assert (gpuseq.cdist(distinct[picks], backend=backend) == expected).all()
     assert (gpuseq.cdist(distinct[picks[:30]], distinct[picks], backend=backend) == expected[:30]).all()
     assert (squareform(gpuseq.pdist(distinct[picks], backend=backend)) == expected).all()
-    assert max(scored) <= 9
+    assert max(len(a) for a, _ in scored) <= 9
 
 
-def test_sequences_that_only_share_a_hash_are_not_merged(monkeypatch):
+def test_sequences_that_only_share_a_hash_are_not_merged(tune, monkeypatch):
     X = samples.sequences([3] * 12)
     expected = gpuseq.cdist(X, backend="numpy")
-    monkeypatch.setattr("gpuseq.engine.reductions.matrix._WORTH_MERGING", 0)
-    monkeypatch.setattr("gpuseq.engine.duplicates._mix", lambda values: np.zeros(len(values), np.uint64))
+    tune(worth_merging=0)
+    monkeypatch.setattr("gpuseq.engine.duplicates.scramble", lambda values: np.zeros(len(values), np.uint64))
     assert (gpuseq.cdist(X[:], backend="numpy") == expected).all()
 
 
-def test_out_is_filled_whatever_its_layout(backend, tmp_path, monkeypatch):
+def test_out_is_filled_whatever_its_layout(backend, tmp_path, tune):
     X = samples.uneven(12)
     expected = gpuseq.cdist(X, backend="numpy")
-    monkeypatch.setattr(Job, "limits", lambda *_: TileLimits(5, 1000, 1000))
+    tune(largest_tile=(5, 1000, 1000))
     on_disk = np.lib.format.open_memmap(tmp_path / "out.npy", "w+", np.float32, (12, 12))
     for out in (on_disk, np.empty((12, 12), np.float32).T, np.empty((24, 12), np.float32)[::2, ::-1]):
         out[:] = np.nan
@@ -132,6 +133,7 @@ def test_out_is_filled_whatever_its_layout(backend, tmp_path, monkeypatch):
         ({"backend": "gpu"}, ValueError, "auto, cuda, cpu, numpy"),
         ({"workers": 0}, ValueError, "at least 1"),
         ({"workers": 1.5}, TypeError, "whole number"),
+        ({"workers": True}, TypeError, "whole number"),
     ],
 )
 def test_bad_options_are_refused(options, error, message):
@@ -168,14 +170,12 @@ def test_rounding_does_not_make_a_symmetric_function_asymmetric(backend):
 
 
 @pytest.mark.parametrize("kind", ["edit", "partial"])
-def test_long_sequences_under_an_untabulated_cost_keep_their_bits(backend, kind, monkeypatch):
+def test_long_sequences_under_an_untabulated_cost_keep_their_bits(backend, kind, tune):
     rng = np.random.default_rng(0)
     X = [[rng.choice(9, rng.integers(4)) for _ in range(length)] for length in (3, 0, 5, 40, 2, 4, 25)]
     measure = gpuseq.Measure(kind, lambda c, p, q: 1 - c / p, delete=np.sqrt, item_weights={0: 2})
     expected = gpuseq.cdist(X, measure=measure, backend="numpy")
-    monkeypatch.setattr("gpuseq.measure.gains.MAX_TABLE_ENTRIES", 0)
-    monkeypatch.setattr("gpuseq.engine.untabulated._LARGEST_TABLE", 100)
-    monkeypatch.setattr("gpuseq.engine.untabulated.LIMITS", TileLimits(10, 10, 1000))
+    tune(size_table_entries=0, dense_matrix_cells=100, largest_tile=(10, 10, 1000))
     assert (gpuseq.cdist(X, measure=measure, backend=backend) == expected).all()
     assert (gpuseq.paired(X, X[::-1], measure=measure, backend=backend) == expected[:, ::-1].diagonal()).all()
 

@@ -1,4 +1,4 @@
-"""The steps that explain a distance."""
+"""The steps that explain a distance: two sequences come in, and an `Alignment` goes out."""
 
 import dataclasses
 import math
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.alignment.table import as_html, as_text
+from gpuseq.backends.row_scan import row_batches, scan_rows
 from gpuseq.engine.job import Job
 from gpuseq.measure import Measure, MeasureLike
 from gpuseq.measure.blocks import Block
@@ -18,7 +19,6 @@ from gpuseq.measure.scoring import Pass, distance_from_gain
 from gpuseq.sets.counting import counter
 from gpuseq.support.memory import require_memory
 
-_CELLS_AT_ONCE = 1 << 16
 _STEPS_IN_A_PREVIEW = 100
 
 
@@ -122,7 +122,7 @@ def _cheapest_path(x: Block, y: Block, one_pass: Pass) -> _Path:
 
 
 def _sweep(x: Block, y: Block, rule: GainRule) -> tuple[int, NDArray[np.uint8], NDArray[np.uint8]]:
-    """Run the recurrence a row at a time. It starts from the tails, so that the walk starts from the heads.
+    """Run the recurrence on both sequences reversed, so that walking back through it reads them forward.
 
     Returns the gain and two bits for each cell: whether pairing its sets is best, and whether deleting is.
     """
@@ -130,20 +130,14 @@ def _sweep(x: Block, y: Block, rule: GainRule) -> tuple[int, NDArray[np.uint8], 
     p, q = x.sizes[::-1, None], y.sizes[::-1].copy()
     common = counter(x.membership(weighted=True)[::-1], y.membership()[::-1])
     pairs, deletes = np.empty((2, n, (m + 7) // 8), np.uint8)
-    height = min(n, _CELLS_AT_ONCE // (m + 1)) + 1
-    G, credit_b = np.zeros((height + 1, m + 1), np.int64), rule.credit_b(q)
-    for start in range(0, n * (m > 0), height):
-        rows = slice(start, min(start + height, n))
-        # Not `rule(...)`, which raises a loss to 0: such a pair would then seem as good as leaving both out.
-        paired = rule.credit_a(p[rows]) + credit_b - rule.costs(common(rows), p[rows], q)
-        for above, row, diagonal in zip(G, G[1:, 1:], paired, strict=False):
-            diagonal += above[:-1]
-            np.maximum.accumulate(np.maximum(diagonal, above[1:]), out=row)
-        filled = G[1 : len(paired) + 1, 1:]
-        pairs[rows] = np.packbits(filled == paired, axis=1, bitorder="little")
-        deletes[rows] = np.packbits(filled == G[: len(paired), 1:], axis=1, bitorder="little")
-        G[0] = G[len(paired)]
-    return int(G[0, m]), pairs, deletes
+    above = np.zeros(m + 1, np.int64)
+    for rows in row_batches(0, n if m else 0, m):
+        paired = rule.gains(common(rows), p[rows], q)
+        G = scan_rows(above, paired)
+        pairs[rows] = np.packbits(G[1:, 1:] == paired, axis=1, bitorder="little")
+        deletes[rows] = np.packbits(G[1:, 1:] == G[:-1, 1:], axis=1, bitorder="little")
+        above = G[-1]
+    return int(above[m]), pairs, deletes
 
 
 def _walk(pairs: NDArray, deletes: NDArray, n: int, m: int) -> Iterator[tuple[int | None, int | None]]:

@@ -31,21 +31,21 @@ def _name(text: str) -> str:
 
 
 def as_text(title: str, steps: Sequence["Step"], width: int) -> str:
-    """Steps that pass `width` go on in another band below, and a large set folds within its column."""
+    """Steps that pass `width` go on in another section below, and a large set folds within its column."""
     headings = [[heading] for heading in _HEADINGS]
     margin = _width(headings)
-    bands: list[list[list[list[str]]]] = []
+    sections: list[list[list[list[str]]]] = []
     room = 0
     for step in steps:
         sets = ([_ABSENT] if names is None else _fold(list(names.values())) for names in _sides(step))
         column = [[step.op], *sets, [f"{step.cost:.4g}"]]
         needed = len(_GAP) + _width(column)
         if needed > room:
-            bands.append([headings])
+            sections.append([headings])
             room = width - margin
-        bands[-1].append(column)
+        sections[-1].append(column)
         room -= needed
-    return "\n\n".join([title, *("\n".join(_lines(band)) for band in bands)])
+    return "\n\n".join([title, *("\n".join(_lines(section)) for section in sections)])
 
 
 def as_html(title: str, steps: Sequence["Step"]) -> str:
@@ -85,9 +85,9 @@ def _width(column: list[list[str]]) -> int:
     return max(cell_len(line) for cell in column for line in cell)
 
 
-def _lines(band: list[list[list[str]]]) -> Iterator[str]:
-    widths = [_width(column) for column in band]
-    for cells in zip(*band, strict=True):
+def _lines(section: list[list[list[str]]]) -> Iterator[str]:
+    widths = [_width(column) for column in section]
+    for cells in zip(*section, strict=True):
         for parts in zip_longest(*cells, fillvalue=""):
             padded = (
                 part + " " * (width - cell_len(part)) for part, width in zip(parts, widths, strict=True)

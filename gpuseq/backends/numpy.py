@@ -1,6 +1,9 @@
-"""The readable back end: an anti-diagonal wavefront over padded bitmask tensors, many pairs at once.
+"""The recurrence, in NumPy. `G[i, j]` is the most that aligning i sets of `a` with j sets of `b` can gain:
 
-The cells of one anti-diagonal depend only on the two before it, so each is a few array operations.
+    G[i, j] = max(G[i-1, j], G[i, j-1], G[i-1, j-1] + w(a_i, b_j)),    G = 0 on both borders
+
+The cells of one anti-diagonal depend only on the two anti-diagonals before it. So `wavefront` computes each
+with a few array operations, for many pairs at once. The rest of this file pads those pairs into tensors.
 """
 
 from typing import NamedTuple
@@ -8,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.crew import Crew
 from gpuseq.backends.protocol import Backend, TileLimits
+from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
 from gpuseq.sequences import ragged
@@ -17,33 +20,48 @@ from gpuseq.sequences.bitmasks import WORD_BITS, padded_bitmasks
 
 _BATCH_WORDS = 1 << 19
 
-# Rough times, against that of a cell.
+# Roughly how long an item, a word of bitmask and an anti-diagonal take, where a cell takes 1.
 _ITEM, _WORD, _DIAGONAL = 2, 1 / 16, 300
+
+
+def wavefront(
+    a: "_Padded", b: "_Padded", weights: NDArray | None, rule: GainRule, threads: Threads
+) -> NDArray:
+    """`G[n, m]` for a batch of pairs."""
+    (pairs, n), m = a.real.shape, b.real.shape[1]
+    # Three anti-diagonals of G in turn, each indexed by row. Row 0 is the border.
+    older, previous, current = np.zeros((3, pairs, n + 1), np.int64)
+    for diagonal in range(n + m - 1):
+        threads.raise_if_cancelled()
+        first, last = max(0, diagonal - m + 1), min(diagonal + 1, n)
+        i, j = slice(first, last), diagonal - np.arange(first, last)
+        common = _weigh(a.masks[:, i] & b.masks[:, j], weights)
+        cost = rule.source.costs(common, a.keys[:, i], b.keys[:, j])
+        w = (a.credits[:, i] + b.credits[:, j] - cost) * (a.real[:, i] & b.real[:, j])
+        below = slice(first + 1, last + 1)
+        current[:, below] = np.maximum(np.maximum(previous[:, i], previous[:, below]), older[:, i] + w)
+        older, previous, current = previous, current, older
+    return previous[:, n]
 
 
 class NumpyBackend(Backend):
     name = "numpy"
     limits = TileLimits(sequences=128, sets=1 << 13, items=1 << 16)
 
-    def gains(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> NDArray[np.int64]:
-        gains = np.empty((len(a), len(b)), np.int64)
-        triangle = a is b and rule.symmetric
-        rows, columns = np.triu_indices(len(a)) if triangle else np.indices(gains.shape).reshape(2, -1)
-        gains[rows, columns] = self.paired_gains(a, b, rows, columns, rule, crew)
-        if triangle:
-            gains[columns, rows] = gains[rows, columns]
-        return gains
-
     def paired_gains(
-        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
+        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, threads: Threads
     ) -> NDArray[np.int64]:
         gains = np.zeros(len(rows_a), np.int64)
+        by_set = [
+            (rule.source.keys_a(a.sizes), rule.credit_a(a.sizes)),
+            (rule.source.keys_b(b.sizes), rule.credit_b(b.sizes)),
+        ]
         for batch in _batches(a, b, rows_a, rows_b):
-            gains[batch] = wavefront(a, b, rows_a[batch], rows_b[batch], rule, crew)
+            gains[batch] = wavefront(*_pad(a, b, rows_a[batch], rows_b[batch], by_set), rule, threads)
         return gains
 
 
-def surcharge(a: Block, b: Block, cells: float, pairs: float) -> float:
+def time_beside_cells(a: Block, b: Block, cells: float, pairs: float) -> float:
     """The time, in cells, that large sets and long sequences take here beyond their `cells`."""
     items = [len(side.codes) / max(len(side), 1) for side in (a, b)]
     words = min(*items, a.vocabulary) / WORD_BITS
@@ -51,49 +69,39 @@ def surcharge(a: Block, b: Block, cells: float, pairs: float) -> float:
     return _ITEM * pairs * sum(items) + _WORD * cells * words + _DIAGONAL * diagonals
 
 
-def wavefront(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew) -> NDArray:
-    left, right, weights = _pad(a, b, rows_a, rows_b)
-    pairs, n, m = len(rows_a), left.sizes.shape[1], right.sizes.shape[1]
-    # Three diagonals of G in turn, each indexed by row; row 0 is the border.
-    older, previous, current = np.zeros((3, pairs, n + 1), np.int64)
-    for diagonal in range(n + m - 1):
-        crew.check()
-        first, last = max(0, diagonal - m + 1), min(diagonal + 1, n)
-        i, j = slice(first, last), diagonal - np.arange(first, last)
-        common = _weigh(left.masks[:, i] & right.masks[:, j], weights)
-        w = rule(common, left.sizes[:, i], right.sizes[:, j]) * (left.real[:, i] & right.real[:, j])
-        below = slice(first + 1, last + 1)
-        current[:, below] = np.maximum(np.maximum(previous[:, i], previous[:, below]), older[:, i] + w)
-        older, previous, current = previous, current, older
-    return previous[:, n]
-
-
 class _Padded(NamedTuple):
     """One side of a batch, by (pair, position). Padding gains 0, which changes no result."""
 
     masks: NDArray[np.uint64]
-    sizes: NDArray[np.int64]
+    keys: NDArray
+    credits: NDArray[np.int64]
     real: NDArray[np.bool_]
 
 
-def _pad(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray) -> tuple[_Padded, _Padded, NDArray | None]:
-    """Each pair's bitmasks over its own small vocabulary: the items that both of its sequences hold."""
+def _pad(
+    a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, by_set: list[tuple[NDArray, NDArray]]
+) -> tuple[_Padded, _Padded, NDArray | None]:
+    """Each pair's bitmasks over its own small vocabulary: the items that both of its sequences hold.
+
+    `by_set` has the keys and the credits of all the sets of each side.
+    """
     sides = a.take(rows_a), b.take(rows_b)
-    keys = [ragged.owners(side.code_offsets) << 32 | side.codes for side in sides]
-    shared = np.intersect1d(keys[0], keys[1])
+    # A pair's number above an item's code, for each item of each side.
+    holdings = [ragged.owners(side.code_offsets) << 32 | side.codes for side in sides]
+    shared = np.intersect1d(holdings[0], holdings[1])
     pair = shared >> 32
     bit = np.arange(len(shared)) - np.searchsorted(pair, pair)
     bit_count = int(bit.max(initial=-1)) + 1
 
     padded = []
-    for side, key in zip(sides, keys, strict=True):
-        place = np.searchsorted(shared, key)
-        bits = np.where(np.append(shared, -1)[place] == key, np.append(bit, -1)[place], -1)
+    starts = a.sequence_offsets[rows_a], b.sequence_offsets[rows_b]
+    for side, held, first_sets, (keys, credits) in zip(sides, holdings, starts, by_set, strict=True):
+        place = np.searchsorted(shared, held)
+        bits = np.where(np.append(shared, -1)[place] == held, np.append(bit, -1)[place], -1)
         masks = padded_bitmasks(side.sequence_offsets, side.set_offsets, bits, bit_count)
         real = np.arange(masks.shape[1]) < side.lengths[:, None]
-        sizes = np.full(real.shape, side.sizes[0])
-        sizes[real] = side.sizes
-        padded.append(_Padded(masks, sizes, real))
+        sets = (first_sets[:, None] + np.arange(masks.shape[1])) * real
+        padded.append(_Padded(masks, keys[sets], credits[sets], real))
 
     weights = None
     if a.weights is not None:

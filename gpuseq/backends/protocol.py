@@ -1,23 +1,22 @@
-"""What the engine asks of a back end: blocks in, gains out."""
+"""What the engine asks of a back end."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.crew import Crew
+from gpuseq.backends.cutoffs import Cutoffs, Survivors, in_tile
+from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
-from gpuseq.measure.scoring import Pass, Terms, distance_from_gain
+from gpuseq.measure.scoring import Pass, distance_from_gain
 
 Array = Any
-"""An array of the back end's own module, `Backend.xp`."""
-
-
-class BackendUnavailableError(RuntimeError):
-    """The message says why, and what would cure it."""
+"""An array where the back end works: NumPy's on the host, CuPy's on a GPU."""
 
 
 class TileLimits(NamedTuple):
@@ -27,57 +26,87 @@ class TileLimits(NamedTuple):
     sets: int
     items: int
 
+    def within(self, *others: tuple[int, int, int] | None) -> "TileLimits":
+        return TileLimits(*map(min, zip(self, *filter(None, others), strict=True)))
+
+
+class TilePass(NamedTuple):
+    """One run of the recurrence over every pair of two blocks.
+
+    With `triangle`, the blocks are the same and the gains are symmetric, so half of them give the rest.
+    """
+
+    a: Block
+    b: Block
+    step: Pass
+    triangle: bool = False
+
 
 class Backend(ABC):
-    """One worker: the engine drives each instance from one thread at a time, inside `active()`.
+    """The engine drives a back end inside `active()`, from a thread for each time that it is listed.
 
-    Only the two kinds of gains must be written. The rest works on any array module, and is there to be
-    replaced by something faster.
+    Only `paired_gains` must be written. The other methods are plain versions on the host, there to be
+    replaced by faster ones. Those that take several passes give each pair its least distance among them.
     """
 
     name: str
     limits: TileLimits
-    xp: Any = np
+    worth_a_subset = 0.7
+    """Where only this share of a tile's queries can still gain neighbours, copying them out repays itself."""
 
-    @abstractmethod
-    def gains(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> Array:
-        """`G[n, m]` of every pair, as int64 of shape (len(a), len(b)). One block may be both sides."""
+    def active(self) -> AbstractContextManager[Any]:
+        """Bind the calling thread to the back end's device. Its work is complete when the context ends."""
+        return nullcontext()
 
     @abstractmethod
     def paired_gains(
-        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
-    ) -> Array:
-        """`G[n, m]` of the pairs (a[rows_a[k]], b[rows_b[k]]), as int64."""
+        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, threads: Threads
+    ) -> NDArray[np.int64]:
+        """`G[n, m]` of the pairs (a[rows_a[k]], b[rows_b[k]])."""
 
-    def active(self) -> AbstractContextManager[Any]:
-        """Bind the calling thread to this worker's device. Its work is complete when the context ends."""
-        return nullcontext()
+    def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> Array:
+        """`G[n, m]` of every pair, as int64 of shape (len(a), len(b))."""
+        gains = np.empty((len(a), len(b)), np.int64)
+        rows, columns = np.triu_indices(len(a)) if triangle else np.indices(gains.shape).reshape(2, -1)
+        gains[rows, columns] = self.paired_gains(a, b, rows, columns, rule, threads)
+        if triangle:
+            gains[columns, rows] = gains[rows, columns]
+        return gains
 
-    def distances(
-        self,
-        gains: Array,
-        n: NDArray,
-        m: NDArray,
-        totals: tuple[NDArray, NDArray],
-        terms: Terms,
-        dtype: DTypeLike,
-    ) -> Array:
-        """`distance_from_gain` over a tile, given the host vectors that belong to its rows and columns."""
-        n, m, credit_a, credit_b = map(self.xp.asarray, (n, m, *totals))
-        return distance_from_gain(gains, n[:, None], m, credit_a[:, None], credit_b, terms).astype(dtype)
+    def distances(self, passes: list[TilePass], dtype: DTypeLike, threads: Threads) -> Array:
+        """All the distances of a tile."""
+        by_pass = (
+            self._finish(self.gains(a, b, step.rule, triangle, threads), a, b, step, dtype)
+            for a, b, step, triangle in passes
+        )
+        return reduce(np.minimum, by_pass)
 
-    def shortlist(
-        self, a: Block, b: Block, reach_a: NDArray, reach_b: NDArray, step: Pass, share: float
-    ) -> tuple[NDArray, NDArray] | None:
-        """Rows of `a` and of `b` that include every pair whose Jaccard distance is within either's reach.
+    def _finish(self, gains: Array, a: Block, b: Block, step: Pass, dtype: DTypeLike) -> Array:
+        credit_a, credit_b = step.totals(a, b)
+        n, m = a.lengths[:, None], b.lengths
+        return distance_from_gain(gains, n, m, credit_a[:, None], credit_b, step.terms).astype(dtype)
 
-        None where `paired_gains` on them would take longer than `gains` on `share` of the tile.
-        """
-        return None
+    def paired_distances(
+        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, step: Pass, threads: Threads
+    ) -> NDArray[np.float64]:
+        gains = self.paired_gains(a, b, rows_a, rows_b, step.rule, threads)
+        credit_a, credit_b = step.totals(a, b)
+        n, m = a.lengths[rows_a], b.lengths[rows_b]
+        return distance_from_gain(gains, n, m, credit_a[rows_a], credit_b[rows_b], step.terms)
 
-    def to_host(self, array: Array) -> NDArray:
-        return array
+    def survivors(
+        self, passes: list[TilePass], forward: Cutoffs, backward: Cutoffs | None, threads: Threads
+    ) -> Iterator[Survivors]:
+        """The pairs of a tile that are under their cut-offs. Side a holds the queries of `forward`."""
+        (tile,) = self.to_host(self.distances(passes, np.float32, threads))
+        yield in_tile(tile, forward, False)
+        if backward is not None:
+            yield in_tile(tile, backward, True)
 
-    def copy(self, source: Array, target: Any) -> None:
-        """Write a tile, perhaps a transposed view, into a view of a host array or of a device array."""
-        target[...] = self.to_host(source) if isinstance(target, np.ndarray) else source
+    def to_host(self, *arrays: Array) -> tuple[NDArray, ...]:
+        """NumPy arrays with these values. They may be overwritten by the next call to this back end."""
+        return arrays
+
+    def copy(self, source: Array, target: Any, threads: Threads) -> None:
+        """`target[...] = source`, where the source may be a transposed view."""
+        threads.share_rows(lambda rows: np.copyto(target[rows], source[rows]), source)

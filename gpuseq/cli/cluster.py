@@ -59,13 +59,12 @@ def cluster(
 
     Without --output, the labels go to standard output unless that is a terminal.
     """
-    from gpuseq.clustering import methods
-    from gpuseq.clustering.summary import summarise
+    import gpuseq
+    from gpuseq.clustering.methods import default_normalization
     from gpuseq.io.csv_output import as_text, write_csv
     from gpuseq.support.files import replacing
 
-    chosen = methods.choose(method, **vars(settings))
-    options.normalize = options.normalize or methods.default_normalization(chosen, options.kind)
+    options.normalize = options.normalize or default_normalization(method, options.kind)
     read = (file, inputs.item_names)
     separator = "\t" if output and checked_suffix(output, (".csv", ".tsv"), *read) == ".tsv" else ","
     if report:
@@ -77,7 +76,9 @@ def cluster(
             path and stack.enter_context(replacing(path)) for path in (output, report)
         )
         X = inputs.read(file)
-        summary = summarise(X, chosen, seed, measure=options.measure(X), **engine.keywords())
+        summary = gpuseq.cluster(
+            X, method, **vars(settings), seed=seed, measure=options.measure(X), **engine.keywords()
+        )
         header, rows = ("id", "cluster"), zip(X.ids, summary.labels.tolist(), strict=True)
         if report_draft:
             write_report(summary, report_draft, file.name)

@@ -17,7 +17,8 @@ def demo(
     """Compute a matrix of generated data, and print what it shows and how fast that was."""
     import numpy as np
 
-    from gpuseq import backends, cdist
+    from gpuseq import cdist
+    from gpuseq.backends.choice import choose_backends
     from gpuseq.datasets import Normal, make_sequences
 
     X = make_sequences(
@@ -34,7 +35,7 @@ def demo(
 
     measure, keywords = options.measure(X), engine.keywords()
     cells = (len(X.set_sizes) ** 2 - int((X.lengths**2).sum())) // 2
-    workers = backends.choose(engine.backend, engine.workers, cells)
+    workers = choose_backends(engine.backend, engine.workers, cells)
     keywords["backend"] = engine.backend if engine.scheduler else workers[0].name
     print("Loading the kernels; the first run compiles them, which takes some seconds.", flush=True)
     cdist(X[:100], measure=measure, **keywords)
@@ -61,19 +62,20 @@ def info() -> None:
     import numba
     import numpy
 
-    from gpuseq import __version__, backends
-    from gpuseq.backends import cuda
+    from gpuseq import __version__
+    from gpuseq.backends import BackendUnavailableError, cuda
+    from gpuseq.backends.choice import thread_count
     from gpuseq.simd.vectors import AVX2, AVX512
 
     try:
         gpus = "available: " + "; ".join(cuda.describe())
-    except backends.BackendUnavailableError as error:
+    except BackendUnavailableError as error:
         gpus = f"unavailable: {error}"
     vectors = "AVX-512" if AVX512 else "AVX2" if AVX2 else "generic"
     print(
         f"gpuseq {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     )
     print(f"cuda   {gpus}")
-    threads = backends.thread_count(None)
+    threads = thread_count(None)
     print(f"cpu    available: {threads} threads, {vectors} vectors, Numba {numba.__version__}")
     print(f"numpy  available: NumPy {numpy.__version__}")

@@ -1,14 +1,14 @@
 """The distances within one collection, which clustering and its summary compute once between them."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.clustering.medoids import SAMPLE_SIZE
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences
+from gpuseq.support.prepared import cached_property
+from gpuseq.support.thresholds import thresholds
 
 
 class Distances:
@@ -25,12 +25,12 @@ class Distances:
     @property
     def at_hand(self) -> bool:
         """Whether `matrix` is computed already, or is as cheap as a sample."""
-        return "matrix" in vars(self) or len(self.X) <= SAMPLE_SIZE
+        return "matrix" in vars(self) or len(self.X) <= thresholds().clustering_sample
 
     def sample(self, rows: NDArray, rng: np.random.RandomState) -> tuple[NDArray, NDArray[np.float32]]:
         """The rising `rows`, or a sample where they are many, and the matrix among those."""
-        if len(rows) > SAMPLE_SIZE:
-            rows = np.sort(rng.choice(rows, SAMPLE_SIZE, replace=False))
+        if len(rows) > thresholds().clustering_sample:
+            rows = np.sort(rng.choice(rows, thresholds().clustering_sample, replace=False))
         if len(rows) == len(self.X):
             return rows, self.matrix
         return rows, self.matrix[np.ix_(rows, rows)] if self.at_hand else cdist(self.X[rows], **self.bulk)

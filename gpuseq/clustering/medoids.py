@@ -11,12 +11,9 @@ from gpuseq.clustering.pam import faster_pam
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences
 from gpuseq.support.memory import available_memory
+from gpuseq.support.thresholds import thresholds
 
-LARGEST_WHOLE = 16_000
-"""The most sequences whose matrix is held unasked: it takes 1 GB."""
-SAMPLE_SIZE = 4_000
 RUNS = 3
-_PART = 4_000_000
 
 
 class Partition(NamedTuple):
@@ -37,8 +34,8 @@ def require_enough(sequences: int, clusters: int) -> None:
 
 
 def matrix_fits(sequences: int) -> bool:
-    whole = sequences <= LARGEST_WHOLE and 4 * sequences**2 < available_memory() / 2
-    return whole or sequences <= SAMPLE_SIZE
+    whole = sequences <= thresholds().clustering_matrix and 4 * sequences**2 < available_memory() / 2
+    return whole or sequences <= thresholds().clustering_sample
 
 
 def partition_matrix(matrix: NDArray, count: int, rng: np.random.RandomState, runs: int = RUNS) -> Partition:
@@ -57,7 +54,7 @@ def partition_samples(
     sample_size: int | None = None,
 ) -> Partition:
     """The best, on all of `X`, of the medoids of `runs` samples. `bulk` holds the keywords of `cdist`."""
-    size = min(len(X), sample_size or max(SAMPLE_SIZE, 2 * count))
+    size = min(len(X), sample_size or max(thresholds().clustering_sample, 2 * count))
     samples = (np.sort(rng.choice(len(X), size, replace=False)) for _ in range(runs))
     medoids = np.array([rows[faster_pam(cdist(X[rows], **bulk), count, rng)] for rows in samples])
     return _best(map(Partition, medoids, *nearest_medoids(X, X[medoids.ravel()], bulk, runs)))
@@ -82,7 +79,7 @@ def closest(to_medoids: NDArray) -> tuple[NDArray[np.intp], NDArray]:
 def parts(X: Sequences, columns: int = 1) -> Iterator[tuple[slice, Sequences]]:
     """Slices so small that working copies of their items, and `columns` results a row, take little memory."""
     load = X.set_offsets[X.sequence_offsets[1:]] + X.sequence_offsets[1:] + np.arange(len(X)) * columns
-    starts = np.unique(load // _PART, return_index=True)[1].tolist()
+    starts = np.unique(load // thresholds().clustering_part, return_index=True)[1].tolist()
     for start, stop in pairwise([*starts, len(X)]):
         yield slice(start, stop), X if len(starts) == 1 else X[start:stop]
 

@@ -4,7 +4,6 @@ import inspect
 import warnings
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,8 @@ from scipy.spatial.distance import squareform
 
 from gpuseq.clustering import medoids
 from gpuseq.clustering.distances import Distances
-from gpuseq.measure import require_known
 from gpuseq.search.neighbors import kneighbors, radius_neighbors
+from gpuseq.support.checks import require_known, whole_number
 from gpuseq.support.extras import needs_extra
 from gpuseq.support.memory import require_memory
 
@@ -111,11 +110,16 @@ METHODS: dict[str, Callable[..., Found]] = {
 _SPELLINGS = {"affinitypropagation": "affinity", "agglomerative": "hierarchical"}
 
 
-def choose(name: str, **options: Any) -> partial[Found]:
-    """The named method with its options set; those that are None keep their defaults."""
+def _method_name(name: str) -> str:
     plain = name.lower().replace("-", "").replace("_", "")
     plain = _SPELLINGS.get(plain, plain)
     require_known("method", plain, list(METHODS))
+    return plain
+
+
+def choose(name: str, **options: Any) -> partial[Found]:
+    """The named method with its options set; those that are None keep their defaults."""
+    plain = _method_name(name)
     given = {option: value for option, value in options.items() if value is not None}
     for option in given:
         takers = [key for key, method in METHODS.items() if option in inspect.signature(method).parameters]
@@ -124,18 +128,16 @@ def choose(name: str, **options: Any) -> partial[Found]:
     return partial(METHODS[plain], **given)
 
 
-def default_normalization(method: partial[Found], kind: str) -> str | None:
+def default_normalization(method: str, kind: str) -> str | None:
     """The normalisation of a user who names none.
 
     Where lengths have a long tail, plain distances spend every cluster but one on the longest sequences.
     They stay the default where an option is itself a distance, so that it means what `cdist` returns.
     """
-    return "length" if kind != "bag" and method.func in (kmedoids, hierarchical) else None
+    return "length" if kind != "bag" and _method_name(method) in ("kmedoids", "hierarchical") else None
 
 
 def _count(clusters: int | None, distances: Distances) -> int:
-    count = min(CLUSTERS, len(distances.X)) if clusters is None else clusters
-    if not isinstance(count, Integral) or count < 1:
-        raise ValueError(f"clusters must be a whole number, 1 or more; got {count!r}")
+    count = min(CLUSTERS, len(distances.X)) if clusters is None else whole_number("clusters", clusters)
     medoids.require_enough(len(distances.X), count)
     return count

@@ -4,7 +4,7 @@ Schubert and Rousseeuw, "Fast and eager k-medoids clustering" (Information Syste
 distance to its nearest and second nearest medoid at hand, one pass over the points prices swapping a
 candidate for every medoid at once, and a swap that pays is made without looking further.
 
-Here one pass prices a block of candidates, which turns its branches into vector arithmetic. The most
+Here one pass prices a batch of candidates, which turns its branches into vector arithmetic. The most
 promising of them are then priced again, one by one, and swapped in eagerly.
 """
 
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.vectors import I32, address, aligned, call, convert, load, minimum, operation, store
 
-BLOCK, LANES = 512, 16
+BATCH, LANES = 512, 16
 _ROWS_AHEAD = 4
 # A swap must beat the rounding of the sums, or two equally good medoids could trade places for ever.
 _LEAST_GAIN = 1e-11
@@ -40,10 +40,10 @@ def faster_pam(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArr
     unassigned = np.full((2, points), np.inf, matrix.dtype)
     state = Assignment(_seeds(matrix, count, rng), np.empty(points, np.intp), *unassigned)
     _replace(matrix, state, 0, state.medoids[0])
-    starts = rng.permutation(np.arange(0, points, BLOCK)).tolist()
-    blocks, unimproved = cycle(starts), 0
+    starts = rng.permutation(np.arange(0, points, BATCH)).tolist()
+    batches, unimproved = cycle(starts), 0
     while unimproved < len(starts):
-        unimproved = 0 if _swap_block(matrix, state, next(blocks)) else unimproved + 1
+        unimproved = 0 if _swap_batch(matrix, state, next(batches)) else unimproved + 1
     return np.sort(state.medoids)
 
 
@@ -61,20 +61,20 @@ def _seeds(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArray[n
     return medoids
 
 
-def _swap_block(matrix: NDArray, state: Assignment, start: int) -> bool:
-    """Try the most promising candidates of the block that begins at `start`."""
-    stop, enough = min(start + BLOCK, len(matrix)), -_LEAST_GAIN * state.first.sum(dtype=np.float64)
+def _swap_batch(matrix: NDArray, state: Assignment, start: int) -> bool:
+    """Try the most promising candidates of the batch that begins at `start`."""
+    stop, enough = min(start + BATCH, len(matrix)), -_LEAST_GAIN * state.first.sum(dtype=np.float64)
     width = (stop - start) // LANES * LANES
     candidates = list(range(start + width, stop))
     if width:
         sums = aligned((len(state.medoids) + 1) * width, np.float64, np.zeros)
-        _price_block(matrix.ravel(), state, start, sums[:width], sums[width:])
+        _price_batch(matrix.ravel(), state, start, sums[:width], sums[width:])
         changes = sums[:width] + sums[width:].reshape(-1, width).min(axis=0)
         promising = np.argsort(changes)[: min(np.count_nonzero(changes < enough), len(state.medoids))]
         candidates[:0] = (start + promising).tolist()
     swapped = False
     for candidate in candidates:
-        # Each swap changes the prices, so those of the block only say whom to try.
+        # Each swap changes the prices, so those of the batch only say whom to try.
         change = _price(matrix[candidate], state)
         if change[slot := change.argmin()] < enough:
             _replace(matrix, state, slot, candidate)
@@ -110,14 +110,14 @@ def _prefetch(array: Any, index: Any) -> Any:
 
 
 @compiled
-def _price_block(flat: NDArray, state: Assignment, start: int, coming: NDArray, going: NDArray) -> None:
+def _price_batch(flat: NDArray, state: Assignment, start: int, coming: NDArray, going: NDArray) -> None:
     """The two sums of `_price` for the candidates from `start` on, one in each lane."""
     points, width = len(state.first), len(coming)
     for point in range(points):
         first, second, own = state.first[point], state.second[point], state.nearest[point] * width
         row = point * points + start
         for c in range(0, width, LANES):
-            # A block's rows lie too far apart for the processor to foresee the next.
+            # A batch's rows lie too far apart for the processor to foresee the next.
             _prefetch(flat, row + c + _ROWS_AHEAD * points)
             distances = convert(load(flat, row + c, LANES), np.float64)
             nearest = minimum(distances, first)

@@ -1,6 +1,6 @@
 """Cluster a collection, and describe each cluster: its size, its medoid and the items that set it apart."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from gpuseq.alignment.table import item_names
 from gpuseq.clustering.distances import Distances
 from gpuseq.clustering.medoids import parts
-from gpuseq.clustering.methods import NOISE, Found, choose, default_normalization
+from gpuseq.clustering.methods import NOISE, choose, default_normalization
 from gpuseq.measure import Measure, MeasureLike, as_measure, require_symmetric
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import SequencesLike, pack
@@ -129,20 +129,15 @@ def cluster(
     chosen = choose(
         method, clusters=clusters, linkage=linkage, eps=eps, min_samples=min_samples, preference=preference
     )
-    if measure is None:
-        measure = Measure(normalize=default_normalization(chosen, "edit"))
-    return summarise(pack(X), chosen, seed, measure=as_measure(measure), **bulk)
-
-
-def summarise(
-    X: Sequences, method: Callable[[Distances, RandomState], Found], seed: int, **bulk: Any
-) -> Summary:
-    """Cluster `X` by a method from `methods.choose`. `bulk` holds a `Measure` and the engine's keywords."""
-    require_symmetric(bulk["measure"], "clustering")
+    measure = (
+        Measure(normalize=default_normalization(method, "edit")) if measure is None else as_measure(measure)
+    )
+    require_symmetric(measure, "clustering")
+    X = pack(X)
     if not len(X):
         raise ValueError("there are no sequences to cluster")
-    distances, rng = Distances(X, bulk), RandomState(seed)
-    found = method(distances, rng)
+    distances, rng = Distances(X, {"measure": measure, **bulk}), RandomState(seed)
+    found = chosen(distances, rng)
     sizes = np.bincount(found.labels[found.labels != NOISE])
     by_size = np.argsort(-sizes, kind="stable")
     # NOISE indexes the appended entry, and so stays NOISE.
@@ -153,13 +148,13 @@ def summarise(
         found.centres[by_size] if found.centres is not None else [_medoid(distances, m, rng) for m in members]
     )
     lengths = X.lengths
-    clusters = [
+    described = [
         Cluster(len(rows), float(lengths[rows].mean()), int(centre), traits)
         for rows, centre, traits in zip(members, centres, _traits(X, labels), strict=True)
     ]
     scored, matrix = distances.sample(np.flatnonzero((labels != NOISE) & (len(members) > 1)), rng)
     scores = silhouettes(matrix, labels[scored])
-    return Summary(distances, found.method, labels, clusters, scored, scores, _by_length(distances, rng))
+    return Summary(distances, found.method, labels, described, scored, scores, _by_length(distances, rng))
 
 
 def silhouettes(matrix: NDArray, labels: NDArray) -> NDArray[np.float64]:

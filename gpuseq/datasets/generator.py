@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.datasets.distributions import DistributionLike, Normal, Sampler, Uniform, Zipf, as_distribution
-from gpuseq.datasets.sets import NO_KEYS, RepeatedUnions, blocks, completed_sets
+from gpuseq.datasets.sets import NO_KEYS, RepeatedUnions, batches, completed_sets
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.support.checks import whole_number
 from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
 from gpuseq.support.memory import require_memory
 
@@ -89,9 +90,9 @@ def _by_class(**arguments: Any) -> list[dict[str, Any]]:
     return [arguments | {name: value[c] for name, value in lists.items()} for c in range(counts.pop())]
 
 
-def _number(value: Any, name: str, low: float, high: float, kind: type = Real) -> Any:
-    expected = f"{name} must be a {'whole ' if kind is Integral else ''}number from {low:,} to {high:,}"
-    if not isinstance(value, kind):
+def _number(value: Any, name: str, low: float, high: float) -> Any:
+    expected = f"{name} must be a number from {low:,} to {high:,}"
+    if not isinstance(value, Real):
         raise TypeError(f"{expected}, or a list with one for each class; got {value!r}")
     if not low <= value <= high:  # type: ignore[operator]
         raise ValueError(f"{expected}; got {value}")
@@ -121,7 +122,7 @@ class _Class:
         drift: float,
         **unions: float,
     ) -> "_Class":
-        n_items = int(_number(n_items, "n_items", 1, MAX_ITEMS, Integral))
+        n_items = whole_number("n_items", n_items, 1, MAX_ITEMS)
         item = Normal(n_items / 2, n_items / 10) if item is None else item
         items = Sampler.of(item, "item", 0, n_items - 1, f"n_items is {n_items:,}")
         largest = items.high - items.low + 1
@@ -129,7 +130,7 @@ class _Class:
         if isinstance(length, Uniform | Zipf) and length.high is None:
             raise ValueError(f"length {length} needs an upper bound, high")
         return cls(
-            int(_number(n_per_class, "n_per_class", 0, MAX_SEQUENCES, Integral)),
+            whole_number("n_per_class", n_per_class, 0, MAX_SEQUENCES),
             Sampler.of(length, "length", 1, MAX_LENGTH, "the longest sequence allowed"),
             Sampler.of(set_size, "set_size", 1, largest, "a set holds each possible item once at most"),
             items,
@@ -162,8 +163,8 @@ class _Class:
             _by_position(sequence_offsets) if self.unions.repeat else [np.arange(first, sequence_offsets[-1])]
         )
         for position, sets in enumerate(waves):
-            for block in blocks(set_offsets[sets + 1] - set_offsets[sets]):
-                write(sets[block], position)
+            for batch in batches(set_offsets[sets + 1] - set_offsets[sets]):
+                write(sets[batch], position)
 
 
 def _by_position(sequence_offsets: NDArray) -> Iterator[NDArray]:

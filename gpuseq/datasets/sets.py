@@ -1,6 +1,6 @@
 """Draw the items of many sets at once: repeats from earlier sets first, then fresh items.
 
-A key holds a set's row in its block above an item, `row << 32 | item`, so one sort orders every set.
+A key holds a set's row in its batch above an item, `row << 32 | item`, so one sort orders every set.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 
 from gpuseq.sequences import ragged
 
-BLOCK = 1 << 15
+BATCH = 1 << 15
 REDRAWS = 5
 UNIONS = 16
 LOW_16, LOW_31 = (1 << 16) - 1, (1 << 31) - 1
 NO_KEYS = np.empty(0, np.int64)
 
 
-def blocks(sizes: NDArray) -> Iterator[slice]:
-    """Runs of at most BLOCK sets, and about as many items, so that their keys stay in the cache."""
+def batches(sizes: NDArray) -> Iterator[slice]:
+    """Runs of at most BATCH sets, and about as many items, so that their keys stay in the cache."""
     work = np.cumsum(sizes + 1)
-    stops = np.searchsorted(work, np.arange(BLOCK, work[-1] if len(work) else 0, BLOCK))
+    stops = np.searchsorted(work, np.arange(BATCH, work[-1] if len(work) else 0, BATCH))
     return (slice(*run) for run in pairwise(sorted({0, *stops.tolist(), len(sizes)})))
 
 

@@ -1,8 +1,7 @@
-"""Plans tiles, runs them on the back ends, and reduces each as it arrives.
+"""What to compute: packed sequences and a measure come in, and a matrix, neighbours or a store goes out.
 
-    Sequences --Job--> Blocks --tiles--> Backend --gains--> distances --> matrix, neighbours or disk
+    Job --tiles--> executor --> back end --> reduction
 
-`job` checks a request and turns any tile of it into distances. `tiles` cuts it up. `runner` spreads the
-tiles over threads and devices. `matrix`, `neighbors` and `disk` are the reductions, and `remote` has the
-twins of the first two for a Dask cluster.
+`job` checks a request and decides whether it is symmetric. `tiles` cuts it into rectangles, and `duplicates`
+spares it repeated sequences. An executor runs the tiles somewhere, and a reduction keeps what it needs.
 """

@@ -7,15 +7,15 @@ from numpy.typing import NDArray
 
 from gpuseq.measure.blocks import Block
 from gpuseq.sequences import ragged
-
-_WORTHWHILE = 0.85
-"""With a larger share of distinct sequences, spreading the results out again costs what it saves."""
+from gpuseq.support.thresholds import thresholds
 
 
 class Distinct(NamedTuple):
-    """Attributes:
-    block: One of each sequence, in the order of first appearance.
-    groups: For each original sequence, its place in `block`.
+    """A block without its repeats.
+
+    Attributes:
+        block: One of each sequence, in the order of first appearance.
+        groups: For each original sequence, its place in `block`.
     """
 
     block: Block
@@ -31,38 +31,42 @@ class Distinct(NamedTuple):
 
 
 def distinct(block: Block) -> Distinct:
-    if "distinct" not in block.memo:
-        block.memo["distinct"] = _merge(block)
-    return block.memo["distinct"] or Distinct(block, np.arange(len(block)))
+    return block.prepared.get("duplicates", lambda: _merge(block)) or Distinct(block, np.arange(len(block)))
+
+
+def distinct_sides(x: Block, y: Block) -> tuple[Block, Block]:
+    return distinct(x).block, distinct(y).block
 
 
 def _merge(block: Block) -> Distinct | None:
+    """None where too few sequences are repeated to be worth merging."""
+    enough = thresholds().distinct_share * len(block)
     # A few features tell most sequences apart, at a tenth of the cost of a proper hash.
-    counts, rough = np.diff(block.code_offsets), _mix(block.lengths)
+    counts, rough = np.diff(block.code_offsets), scramble(block.lengths)
     starts, filled = block.code_offsets[:-1][counts > 0], counts[counts > 0]
     samples = (block.codes[starts + filled * quarter // 4] for quarter in range(4))
     for feature in (filled, np.add.reduceat(block.codes, starts, dtype=np.int32), *samples):
-        rough[counts > 0] = _mix(rough[counts > 0] + feature.astype(np.uint64))
-    if len(np.unique(rough)) >= _WORTHWHILE * len(block):
+        rough[counts > 0] = scramble(rough[counts > 0] + feature.astype(np.uint64))
+    if len(np.unique(rough)) >= enough:
         return None
 
-    sets = ragged.row_sums(block.set_offsets, _mix(block.codes)) + _mix(~block.sizes)
+    sets = ragged.row_sums(block.set_offsets, scramble(block.codes)) + scramble(~block.sizes)
     hashes = ragged.row_sums(
-        block.sequence_offsets, _mix(sets + _mix(ragged.positions(block.sequence_offsets)))
+        block.sequence_offsets, scramble(sets + scramble(ragged.positions(block.sequence_offsets)))
     )
     _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    if len(firsts) >= _WORTHWHILE * len(block):
+    if len(firsts) >= enough:
         return None
     copy = block.take(firsts[inverse])
     fields = ("sequence_offsets", "set_offsets", "codes", "sizes")
     if not all(np.array_equal(getattr(copy, field), getattr(block, field)) for field in fields):
         return None  # two different sequences share a hash
     kept = np.sort(firsts)
-    return Distinct(block.take(kept), np.searchsorted(kept, firsts)[inverse])
+    return Distinct(block.part("distinct", kept), np.searchsorted(kept, firsts)[inverse])
 
 
-def _mix(values: NDArray) -> NDArray[np.uint64]:
-    """The SplitMix64 finaliser."""
+def scramble(values: NDArray) -> NDArray[np.uint64]:
+    """A hash of each integer: the last steps of the SplitMix64 generator."""
     mixed = values.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= mixed >> np.uint64(shift)

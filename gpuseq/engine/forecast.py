@@ -4,9 +4,10 @@ import time
 
 import numpy as np
 
-from gpuseq import backends
+from gpuseq.backends.choice import choose_backends
+from gpuseq.engine.executors import choose_executor
 from gpuseq.engine.job import Job
-from gpuseq.engine.reductions.matrix import fill_matrix
+from gpuseq.engine.reductions.matrix import Matrix
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.edits import heads
 from gpuseq.support.memory import readable_bytes
@@ -17,7 +18,7 @@ SAMPLE_SECONDS, SAMPLE_SEQUENCES, SAMPLE_LENGTH = 0.1, 4000, 2000
 def matrix_cost(X: Sequences, backend: str, workers: int | None) -> dict[str, str]:
     """The matrix's size, and its time as judged from growing random samples."""
     # Left to itself, "auto" would time the samples on a back end for small jobs.
-    backend = backends.choose(backend, workers, _work(X) / 2)[0].name
+    backend = choose_backends(backend, workers, _work(X) / 2)[0].name
     shuffled = np.random.default_rng(0).permutation(len(X))[:SAMPLE_SEQUENCES]
     sample = heads(X[shuffled], SAMPLE_LENGTH)
     sets, seconds = 1000, 0.0
@@ -38,9 +39,7 @@ def matrix_cost(X: Sequences, backend: str, workers: int | None) -> dict[str, st
 def _seconds(X: Sequences, backend: str, workers: int | None) -> float:
     start = time.perf_counter()
     job = Job(X, None, "edit")
-    fill_matrix(
-        job, job.x, job.y, np.empty(job.shape, np.float32), backends.choose(backend, workers, job.work)
-    )
+    Matrix(job, np.empty(job.shape, np.float32)).fill(choose_executor(job, backend, workers, None, False))
     return time.perf_counter() - start
 
 

@@ -9,8 +9,8 @@ from gpuseq.measure import Measure
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import data_free_passes, distance_from_gain, is_data_free
 from gpuseq.sequences.packing import PLAIN_ITEMS, PLAIN_SETS
+from gpuseq.support.thresholds import thresholds
 
-_MOST_CELLS = 4096
 _LARGEST_SET = 64
 _EMPTY = frozenset([object()])
 """Stands for an empty set, as the reserved code does in a block."""
@@ -21,7 +21,11 @@ def small_distance(a: Any, b: Any, measure: Measure) -> float | None:
     if type(a) not in (list, tuple, str) or type(b) not in (list, tuple, str):
         return None
     n, m = len(a), len(b)
-    if (n + 1) * (m + 1) > _MOST_CELLS or measure.kind == "bag" or measure.item_weights is not None:
+    if (
+        (n + 1) * (m + 1) > thresholds().small_pair_cells
+        or measure.kind == "bag"
+        or measure.item_weights is not None
+    ):
         return None
     if not is_data_free(measure) or len(passes := data_free_passes(measure)) > 1:
         return None
@@ -57,4 +61,4 @@ def _plain_sets(sequence: Any) -> list[frozenset] | None:
 
 @lru_cache(maxsize=4096)
 def _gains(rule: GainRule, p: int, q: int) -> list[int]:
-    return rule(np.arange(min(p, q) + 1), p, q).tolist()
+    return rule.gains(np.arange(min(p, q) + 1), p, q).tolist()

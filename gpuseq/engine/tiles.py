@@ -1,4 +1,4 @@
-"""Cut a job into rectangles of consecutive sequences."""
+"""Cut a job into tiles: rectangles of consecutive sequences."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -14,48 +14,36 @@ _STRETCH = 16
 
 
 class Tile(NamedTuple):
+    """If `mirrored`, the tile's transpose is part of the result too, and no other tile covers that."""
+
     rows: slice
     columns: slice
+    mirrored: bool = False
 
-
-def spans(block: Block, limits: TileLimits) -> list[slice]:
-    """Runs of sequences within the limits, of about equal size."""
-    if (
-        len(block) <= limits.sequences
-        and len(block.sizes) <= limits.sets
-        and len(block.codes) <= limits.items
-    ):
-        return [slice(0, len(block))] if len(block) else []
-    if limits not in block.memo:
-        totals = np.arange(len(block) + 1), block.sequence_offsets, block.code_offsets
-        load = np.max([np.diff(total) / limit for total, limit in zip(totals, limits, strict=True)], axis=0)
-        block.memo[limits] = equal_runs(load, 1)
-    return block.memo[limits]
-
-
-def equal_runs(loads: NDArray, limit: float) -> list[slice]:
-    """Runs of about equal total load, up to about `limit`. A load beyond it is a run of its own."""
-    running = np.cumsum(np.minimum(loads / limit, 1))
-    total = running.max(initial=0)
-    marks = np.linspace(0, total, int(np.ceil(total)) + 1)[1:-1]
-    giants = np.flatnonzero(loads >= limit)
-    cuts = np.unique(np.concatenate([[0, len(loads)], np.searchsorted(running, marks), giants, giants + 1]))
-    return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
+    def of(self, x: Block, y: Block) -> tuple[Block, Block]:
+        return x.take(self.rows), y.take(self.columns)
 
 
 def plan(x: Block, y: Block, limits: TileLimits, triangle: bool) -> Iterator[Tile]:
-    """Tiles that cover x against y; with `triangle`, only those on and above the diagonal."""
     return grid(*sides(x, y, limits), triangle)
+
+
+def grid(rows: list[slice], columns: list[slice], triangle: bool, outward: bool = False) -> Iterator[Tile]:
+    """A tile for each span of rows and span of columns; with `triangle`, only on and above the diagonal.
+
+    They come a column at a time, so that what is prepared for a column serves many tiles in a row. With
+    `outward`, those of a triangle come a diagonal at a time instead, from the main one outward.
+    """
+    count = len(columns)
+    if triangle and outward:
+        places = ((i, i + gap) for gap in range(count) for i in range(count - gap))
+    else:
+        places = ((i, j) for j in range(count) for i in range(j + 1 if triangle else len(rows)))
+    return (Tile(rows[i], columns[j], triangle and i != j) for i, j in places)
 
 
 def sides(x: Block, y: Block, limits: TileLimits) -> tuple[list[slice], list[slice]]:
     return spans(x, _beside(y, x, limits)), spans(y, _beside(x, y, limits))
-
-
-def grid(rows: list[slice], columns: list[slice], triangle: bool) -> Iterator[Tile]:
-    for j, column in enumerate(columns):
-        for row in rows[: j + 1] if triangle else rows:
-            yield Tile(row, column)
 
 
 def _beside(narrow: Block, side: Block, limits: TileLimits) -> TileLimits:
@@ -69,7 +57,37 @@ def _beside(narrow: Block, side: Block, limits: TileLimits) -> TileLimits:
     return TileLimits(limits.sequences * _STRETCH, limits.sets * _STRETCH, limits.items * 2)
 
 
-def common_spans(x: Block, y: Block, limits: TileLimits) -> list[slice]:
-    """Runs that are within the limits on both of two equally long sides."""
+def fits(block: Block, limits: TileLimits) -> bool:
+    return (
+        len(block) <= limits.sequences
+        and len(block.sizes) <= limits.sets
+        and len(block.codes) <= limits.items
+    )
+
+
+def spans(block: Block, limits: TileLimits) -> list[slice]:
+    """Runs of sequences within the limits, of about equal size."""
+    if fits(block, limits):
+        return [slice(0, len(block))] if len(block) else []
+
+    def cut() -> list[slice]:
+        totals = np.arange(len(block) + 1), block.sequence_offsets, block.code_offsets
+        loads = [np.diff(total) / limit for total, limit in zip(totals, limits, strict=True)]
+        return _equal_runs(np.max(loads, axis=0))
+
+    return block.prepared.get(limits, cut)
+
+
+def _equal_runs(loads: NDArray) -> list[slice]:
+    """Runs whose total loads are about equal, and up to about 1. A larger load is a run of its own."""
+    running = np.cumsum(np.minimum(loads, 1))
+    marks = np.linspace(0, running[-1], int(np.ceil(running[-1])) + 1)[1:-1]
+    giants = np.flatnonzero(loads >= 1)
+    cuts = np.unique(np.concatenate([[0, len(loads)], np.searchsorted(running, marks), giants, giants + 1]))
+    return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]
+
+
+def diagonal(x: Block, y: Block, limits: TileLimits) -> list[Tile]:
+    """Square tiles, within the limits on both sides, that cover the pairs (x[i], y[i])."""
     cuts = sorted({0, *(span.stop for side in (x, y) for span in spans(side, limits))})
-    return [slice(start, stop) for start, stop in pairwise(cuts)]
+    return [Tile(slice(start, stop), slice(start, stop)) for start, stop in pairwise(cuts)]

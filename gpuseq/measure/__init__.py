@@ -1,15 +1,20 @@
-"""Which distance to compute."""
+"""What is measured: a `Measure` and two collections come in, and integers for the back ends go out.
+
+`costs` has the set formulas. `blocks` puts both sides in one vocabulary. `scoring` turns the measure into
+`gains`, whose costs come from one of the `sources`, and turns the back ends' results into distances.
+"""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpuseq.measure.costs import ASYMMETRIC_COSTS, COSTS
+from gpuseq.support.checks import require_known
 from gpuseq.support.limits import MAX_COST
+from gpuseq.support.prepared import cached_property
 from gpuseq.weights import ItemWeights
 
 KINDS = ("edit", "partial", "bag")
@@ -137,11 +142,6 @@ def as_measure(measure: MeasureLike) -> Measure:
 def require_symmetric(measure: Measure, user: str) -> None:
     if not measure.is_symmetric:
         raise ValueError(f"{user} needs a symmetric measure, and {measure} is asymmetric")
-
-
-def require_known(what: str, name: object, known: Sequence[str]) -> None:
-    if not isinstance(name, str) or name not in known:
-        raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(known)}")
 
 
 def checked_universe(universe: Any) -> int:

@@ -1,15 +1,15 @@
 """Sequences as the back ends see them: integers only, with both sides in one vocabulary."""
 
 import dataclasses
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.measure import Measure
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.support.prepared import Prepared, cached_property
 from gpuseq.weights import ItemWeights
 
 if TYPE_CHECKING:
@@ -35,8 +35,7 @@ class Block:
     sizes: NDArray[np.int64]
     weights: NDArray[np.int64] | None
     vocabulary: int
-    memo: dict[Any, Any] = dataclasses.field(default_factory=dict, init=False, repr=False)
-    """Small things derived from the block. Large ones belong in `gpuseq.backends.cache`."""
+    prepared: Prepared = dataclasses.field(default_factory=Prepared, repr=False)
 
     def __len__(self) -> int:
         return len(self.sequence_offsets) - 1
@@ -79,26 +78,24 @@ class Block:
     def take(self, rows: slice | NDArray) -> "Block":
         """The chosen sequences. A slice needs its start and stop; the same slice gives the same object."""
         if not isinstance(rows, slice):
-            return self._select(rows)
-        if (rows.start, rows.stop) == (0, len(self)):
-            return self
-        key = ("slice", rows.start, rows.stop)
-        return self.memo[key] if key in self.memo else self.memo.setdefault(key, self._select(rows))
+            return self._select(rows, Prepared())
+        span = rows.start, rows.stop
+        return self if span == (0, len(self)) else self.part(span, rows)
 
-    def _select(self, rows: slice | NDArray) -> "Block":
+    def part(self, name: Hashable, rows: slice | NDArray) -> "Block":
+        """The chosen sequences, as a block that is kept under `name` with all that is prepared for it."""
+        return self.prepared.get(name, lambda: self._select(rows, Prepared(self.prepared)))
+
+    def _select(self, rows: slice | NDArray, prepared: Prepared) -> "Block":
         sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
         set_offsets, codes = ragged.take(self.set_offsets, sets, self.codes)
-        return Block(
-            sequence_offsets,
-            set_offsets,
-            codes,
-            self.sizes[sets],
-            self.weights,
-            self.vocabulary,
-        )
+        sizes = self.sizes[sets]
+        return Block(sequence_offsets, set_offsets, codes, sizes, self.weights, self.vocabulary, prepared)
 
-
-_latest: WeakKeyDictionary[Sequences, tuple[Any, Block]] = WeakKeyDictionary()
+    def without_items(self) -> "Block":
+        """The same sets and sizes, for a gain source that needs no intersections counted."""
+        no_items = np.zeros(len(self.sizes) + 1, np.int64)
+        return Block(self.sequence_offsets, no_items, np.empty(0, np.int32), self.sizes, None, 1)
 
 
 def encode(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
@@ -118,11 +115,7 @@ def encode(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
 
 
 def _own_block(X: Sequences, as_bags: bool, weights: ItemWeights | None) -> Block:
-    key, block = _latest.get(X, (None, None))
-    if block is None or key != (as_bags, weights):
-        block = _build(X.bags() if as_bags else X, weights)
-        _latest[X] = (as_bags, weights), block
-    return block
+    return X.prepared.get("block", lambda: _build(X.bags() if as_bags else X, weights), (as_bags, weights))
 
 
 def _build(X: Sequences, item_weights: ItemWeights | None) -> Block:

@@ -1,13 +1,14 @@
 """The set similarities, each written once, and the rule that rounds them to fixed point.
 
 `c` is the size of the intersection and `p`, `q` are the sizes of the two sets, all positive but `c`.
-`xp` supplies `sqrt` and `minimum`: it is NumPy, torch, or a code generator (see `trace`).
+`xp` supplies `sqrt` and `minimum`: it is NumPy or torch.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
 UNIT = 720_720
@@ -40,30 +41,26 @@ def normalized_lift(c: Any, p: Any, q: Any, universe: float) -> NDArray[np.float
     return np.where(c + c == p + q, 1.0, np.fmax(information, 0) * (c > 0))
 
 
-def similarity_units(name: str, c: Any, p: Any, q: Any, xp: Any) -> Any:
+def similarity_units(name: str, c: Any, p: Any, q: Any) -> Any:
     """The one rounding rule: float32 throughout, nothing fused, and halves to even."""
-    return xp.rint(FORMULAS[name](c, p, q, xp) * UNIT)
+    return np.rint(FORMULAS[name](c, p, q, np) * UNIT)
+
+
+class Traced(NDArrayOperatorsMixin):
+    """A code generator's value, which Python formulas and NumPy's functions take as if it were a number.
+
+    `emit(operation, *operands)` returns the generator's value for one operation: a ufunc's name, such as
+    "add" or "sqrt", or "constant" with a Python number.
+    """
+
+    def __init__(self, value: Any, emit: Callable[..., Any]) -> None:
+        self.value, self._emit = value, emit
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> "Traced":
+        values = (x.value if isinstance(x, Traced) else self._emit("constant", x) for x in operands)
+        return Traced(self._emit(ufunc.__name__, *values), self._emit)
 
 
 def trace(name: str, c: Any, p: Any, q: Any, emit: Callable[..., Any]) -> Any:
-    """Run `similarity_units` on a code generator's values.
-
-    `emit(operation, *operands)` returns the generator's value for one float32 operation: "add",
-    "subtract", "multiply", "divide", "sqrt", "minimum", "rint", or "constant" with a Python number.
-    """
-
-    class Traced:
-        def __init__(self, value: Any) -> None:
-            self.value = value
-
-    def operation(label: str) -> Callable[..., Traced]:
-        def apply(*operands: Any) -> Traced:
-            values = (x.value if isinstance(x, Traced) else emit("constant", x) for x in operands)
-            return Traced(emit(label, *values))
-
-        return apply
-
-    operators = {"__add__": "add", "__sub__": "subtract", "__mul__": "multiply", "__truediv__": "divide"}
-    for attribute, label in (operators | {label: label for label in ("sqrt", "minimum", "rint")}).items():
-        setattr(Traced, attribute, operation(label))
-    return similarity_units(name, Traced(c), Traced(p), Traced(q), Traced).value
+    """`similarity_units`, on a code generator's float32 values."""
+    return similarity_units(name, Traced(c, emit), Traced(p, emit), Traced(q, emit)).value

@@ -7,21 +7,14 @@ A back end is given a `GainRule` for `w` and returns `G[n, m]`. It knows nothing
 """
 
 import dataclasses
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.measure.costs import ASYMMETRIC_COSTS, UNIT, similarity_units
-from gpuseq.sequences import ragged
-
-MAX_TABLE_ENTRIES = 1 << 24
-_SMALL_TABLE, _ENTRIES_PER_CELL = 1 << 18, 8
-
-HostCost = Callable[[Any, Any, Any], NDArray[np.int64]]
-"""Costs in units, from integer arrays `c`, `p`, `q` that broadcast together."""
+from gpuseq.measure.sources import Formula, GainSource, ranks
+from gpuseq.support.prepared import cached_property
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,90 +31,23 @@ class Credit:
     def __call__(self, sizes: Any) -> NDArray[np.int64]:
         if self.sizes is None:
             return np.full(np.shape(sizes), self.units[0])
-        return self.units[np.searchsorted(self.sizes, sizes)]
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class CostTable:
-    """Costs in units for every possible (c, p, q) with p among `sizes_a` and q among `sizes_b`.
-
-    With `i` and `j` the positions of p and q in those rising arrays, the cost is `values[starts[j] + c, i]`.
-    Small intersections, the usual ones, lie close together. The values are int32 unless they need int64.
-    """
-
-    sizes_a: NDArray[np.int64]
-    sizes_b: NDArray[np.int64]
-    starts: NDArray[np.int64]
-    values: NDArray
-    symmetric: bool
-
-    @staticmethod
-    def pays(sizes: NDArray[np.int64], cells: float) -> bool:
-        """Whether the table is small enough to hold, and quicker to fill than the job's own `cells`."""
-        entries = (np.maximum(sizes, 1) + 1.0).sum() * len(sizes)
-        return entries <= min(MAX_TABLE_ENTRIES, _ENTRIES_PER_CELL * cells + _SMALL_TABLE)
-
-    @classmethod
-    def of(cls, cost: HostCost, sizes: NDArray[np.int64], known_symmetric: bool = False) -> "CostTable":
-        largest_common, width = np.maximum(sizes, 1), len(sizes)
-        starts = ragged.offsets_of(largest_common + 1)
-        values: NDArray = np.zeros(starts[-1] * width, np.int32)
-        # Ordered by c, so that the cases possible for any q are a prefix.
-        c, i = np.nonzero(np.arange(largest_common.max(initial=0) + 1)[:, None] <= largest_common)
-        p, places = sizes[i], c * width + i
-        for j, count in enumerate(np.searchsorted(c, largest_common, "right")):
-            costs = cost(c[:count], p[:count], sizes[j])
-            if values.dtype == np.int32 and costs.max() >= 2**31:
-                values = values.astype(np.int64)
-            values[starts[j] * width :][places[:count]] = costs
-        table = values.reshape(starts[-1], width)
-        symmetric = known_symmetric or all(
-            (
-                table[starts[j:-1, None] + np.arange(top + 1), j] == table[starts[j] : starts[j + 1], j:].T
-            ).all()
-            for j, top in enumerate(largest_common)
-        )
-        return cls(sizes, sizes, starts, table, symmetric)
-
-    def __call__(self, c: Any, p: Any, q: Any) -> NDArray[np.int64]:
-        rows = self.starts[np.searchsorted(self.sizes_b, q)] + c
-        return self.values[rows, np.searchsorted(self.sizes_a, p)].astype(np.int64)
-
-    @cached_property
-    def transposed(self) -> "CostTable":
-        """The table of `cost(c, q, p)`."""
-        if self.symmetric:
-            return self
-        if len(self.values) == len(self.sizes_b):  # no set has a code, so only c = 0 is held
-            starts = np.arange(len(self.sizes_a) + 1)
-            return CostTable(self.sizes_b, self.sizes_a, starts, np.ascontiguousarray(self.values.T), False)
-        return CostTable.of(lambda c, p, q: self(c, q, p), self.sizes_a)
+        return self.units[ranks(sizes, self.sizes)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GainRule:
-    """`w` as a function of the integers (c, p, q): the intersection, and the sizes on sides a and b.
+    """`w`, in three parts. A gain under 0 is never taken, so kernels may count it as 0."""
 
-    `cost` is the name of a formula, which kernels compute on (c, q, p) if `flipped`, or a table. Any other
-    function is too large to tabulate; the engine replaces it before a back end sees the rule.
-    """
-
-    cost: str | CostTable | HostCost
+    source: GainSource
     credit_a: Credit
     credit_b: Credit
-    flipped: bool = False
 
-    def __call__(self, c: Any, p: Any, q: Any) -> NDArray[np.int64]:
-        """The definition that every kernel follows. A gain under 0 is never taken, so it counts as 0."""
-        return np.maximum(self.credit_a(p) + self.credit_b(q) - self.costs(c, p, q), 0)
+    def costs(self, common: Any, p: Any, q: Any) -> NDArray[np.int64]:
+        """The cost for sets of size `p` on side a and `q` on side b, with `common` items in both."""
+        return self.source.costs(common, self.source.keys_a(p), self.source.keys_b(q))
 
-    def costs(self, c: Any, p: Any, q: Any) -> NDArray[np.int64]:
-        if self.flipped:
-            p, q = q, p
-        if not isinstance(self.cost, str):
-            return self.cost(c, p, q)
-        c, p, q = (np.asarray(x).astype(np.float32) for x in (c, np.maximum(p, 1), np.maximum(q, 1)))
-        return UNIT - similarity_units(self.cost, c, p, q, np).astype(np.int64)
+    def gains(self, common: Any, p: Any, q: Any) -> NDArray[np.int64]:
+        return self.credit_a(p) + self.credit_b(q) - self.costs(common, p, q)
 
     @cached_property
     def largest(self) -> int:
@@ -134,21 +60,53 @@ class GainRule:
         return self.largest if self.credit_a.sizes is None and self.credit_b.sizes is None else None
 
     @cached_property
-    def symmetric_cost(self) -> bool:
-        if isinstance(self.cost, str):
-            return self.cost not in ASYMMETRIC_COSTS
-        return isinstance(self.cost, CostTable) and self.cost.symmetric
-
-    @cached_property
     def symmetric(self) -> bool:
-        """Whether `G(a, b) == G(b, a)`, so that a block against itself needs only one triangle."""
-        return self.symmetric_cost and (self.constant_credit is not None or self.credit_a is self.credit_b)
+        """Whether `G(a, b) == G(b, a)`."""
+        return self.source.symmetric and (self.constant_credit is not None or self.credit_a is self.credit_b)
 
-    @cached_property
+    @property
     def swapped(self) -> "GainRule":
         """The rule that gives the same gains with sides a and b exchanged."""
-        if self.symmetric:
-            return self
-        if isinstance(self.cost, CostTable):
-            return GainRule(self.cost.transposed, self.credit_b, self.credit_a)
-        return GainRule(self.cost, self.credit_b, self.credit_a, not (self.flipped or self.symmetric_cost))
+        return self if self.symmetric else self._swapped
+
+    @cached_property
+    def _swapped(self) -> "GainRule":
+        return GainRule(self.source.swapped, self.credit_b, self.credit_a)
+
+
+class SmallTable(NamedTuple):
+    """Every gain of a rule on a few small set sizes: the quickest source, as a gain is one look-up.
+
+    For sets of sizes p and q, the gain is `factor * gains[rank of q in sizes_b, starts[p] + common]`. Most
+    costs of small sets share a large factor, and without it narrow integers hold far longer sequences.
+    """
+
+    gains: NDArray[np.int64]
+    starts: NDArray[np.uint8]
+    sizes_b: NDArray[np.int64]
+    factor: int
+
+    @classmethod
+    def of(cls, rule: GainRule, sizes_a: NDArray, sizes_b: NDArray, aligned: bool = False) -> "SmallTable":
+        """With `aligned`, entry 0 gains nothing, and `starts[p] | common` equals `starts[p] + common`."""
+        # A formula's rule lasts from call to call. Any other is made for one job, and may be large.
+        build = _remembered_table if isinstance(rule.source, Formula) else _small_table
+        return build(rule, tuple(sizes_a.tolist()), tuple(sizes_b.tolist()), aligned)
+
+
+def _small_table(rule: GainRule, sizes_a: tuple, sizes_b: tuple, aligned: bool) -> SmallTable:
+    starts, width, entries = np.zeros(max(sizes_a) + 1, np.uint8), int(aligned), []
+    for size in sizes_a:
+        most_common = max(size, 1)
+        width += -width % (1 << most_common.bit_length()) if aligned else 0
+        starts[size] = width
+        entries += [(width + common, common, size) for common in range(most_common + 1)]
+        width += most_common + 1
+    (places, common, p), q = np.transpose(entries), np.array(sizes_b)[:, None]
+    gains = np.zeros((len(q), width), np.int64)
+    gains[:, places] = np.maximum(rule.gains(np.minimum(common, np.maximum(q, 1)), p, q), 0)
+    factor = max(1, int(np.gcd.reduce(gains, axis=None)))
+    return SmallTable(gains // factor, starts, q[:, 0], factor)
+
+
+_remembered_table = lru_cache(maxsize=256)(_small_table)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from gpuseq.measure import Measure, StepCost
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import FORMULAS, UNIT, normalized_lift
-from gpuseq.measure.gains import CostTable, Credit, GainRule, HostCost
+from gpuseq.measure.gains import Credit, GainRule
+from gpuseq.measure.sources import Formula, GainSource, HostFunction, SizeTable
 from gpuseq.sequences import ragged
 from gpuseq.support.limits import MAX_COST
 from gpuseq.weights import ItemWeights
@@ -33,21 +34,34 @@ class Terms(NamedTuple):
 
 
 def distance_from_gain(gain: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, terms: Terms) -> Any:
-    """The float64 distance, from int64 scalars or arrays. Written so that Numba and CuPy can run it too.
+    """The float64 distance, from int64 scalars or arrays. Written so that Numba and CUDA can run it too.
 
     `n` and `m` are the lengths; `credit_a` and `credit_b` are the sequences' totals from `Pass.totals`.
     """
     shorter = np.minimum(n, m)
     surplus = (n - shorter) * terms.per_deletion + (m - shorter) * terms.per_insertion
     units = (shorter * terms.per_pair + credit_a + credit_b - gain) + surplus
-    if terms.normalization == RAW:
-        return units / UNIT
-    if terms.normalization == BY_LONGER:
-        return units / (np.maximum(n + m - shorter, 1) * UNIT)
-    if terms.normalization == BY_SHORTER:
-        one_is_empty = (shorter == 0) & (n != m)
-        return (units + one_is_empty * UNIT) / (np.maximum(shorter, 1) * UNIT)
-    return (units + units) / np.maximum((n + m) * terms.per_deletion + units, 1e-300)
+    return normalized(units, shorter, n + m - shorter, UNIT, terms.per_deletion, terms.normalization)
+
+
+def normalized(total: Any, shorter: Any, longer: Any, unit: int, step: Any, normalization: int) -> Any:
+    """A distance from its `total` cost, the two lengths, and the cost of one `step`. A cost of 1 is `unit`.
+
+    It is plain arithmetic, so that NumPy, Numba, CUDA and torch can all run it. A divisor of 0 counts as 1.
+    """
+    if normalization == RAW:
+        return total / unit
+    if normalization == BY_LONGER:
+        return total / ((longer + (longer == 0)) * unit)
+    if normalization == BY_SHORTER:
+        one_is_empty = (shorter == 0) & (longer != 0)
+        return (total + one_is_empty * unit) / ((shorter + (shorter == 0)) * unit)
+    # The magnitude keeps the divisor positive where a soft distance is negative.
+    return (total + total) / ((shorter + longer + (longer == 0)) * step + abs(total))
+
+
+def normalization_of(kind: str, normalize: str | None) -> int:
+    return {None: RAW, "length": BY_SHORTER if kind == "partial" else BY_LONGER, "metric": METRIC}[normalize]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -88,8 +102,7 @@ def data_free_passes(measure: Measure) -> tuple[Pass, ...]:
 def _passes(measure: Measure, sizes: NDArray[np.int64], cells: int) -> tuple[Pass, ...]:
     scale = measure.item_weights.scale if isinstance(measure.item_weights, ItemWeights) else 1.0
     cost, free = _set_cost(measure, sizes, scale, cells), Credit.constant(0)
-    by_length = BY_SHORTER if measure.kind == "partial" else BY_LONGER
-    normalization = {None: RAW, "length": by_length, "metric": METRIC}[measure.normalize]
+    normalization = normalization_of(measure.kind, measure.normalize)
     from_totals = Terms(0, 0.0, 0.0, normalization)
 
     def constant(per_pair: int, per_deletion: float = 0.0, per_insertion: float = 0.0) -> tuple[Pass]:
@@ -98,7 +111,7 @@ def _passes(measure: Measure, sizes: NDArray[np.int64], cells: int) -> tuple[Pas
 
     if measure.kind == "bag":
         # Each side is one set. A credit that covers any cost forces the two to be aligned.
-        if isinstance(cost, CostTable):
+        if isinstance(cost, SizeTable):
             return constant(int(cost.values.max(initial=UNIT)))
         return constant(UNIT * (MAX_COST if callable(measure.cost) else 1))
 
@@ -118,20 +131,18 @@ def _passes(measure: Measure, sizes: NDArray[np.int64], cells: int) -> tuple[Pas
     return (Pass(GainRule(cost, delete, insert), from_totals),)
 
 
-def _set_cost(
-    measure: Measure, sizes: NDArray[np.int64], scale: float, cells: int
-) -> str | CostTable | HostCost:
+def _set_cost(measure: Measure, sizes: NDArray[np.int64], scale: float, cells: int) -> GainSource:
     if callable(measure.cost):
         cost = _host_cost(measure.cost, scale)
     elif measure.universe is not None:
         universe = float(measure.universe)
         cost = _host_cost(lambda c, p, q: 1 - np.minimum(normalized_lift(c, p, q, universe), 1), scale)
     else:
-        return measure.cost
-    return CostTable.of(cost, sizes, measure.cost == "lift") if CostTable.pays(sizes, cells) else cost
+        return Formula(measure.cost)
+    return SizeTable.of(cost, sizes, measure.cost == "lift") if SizeTable.pays(sizes, cells) else cost
 
 
-def _host_cost(function: Callable[[Any, Any, Any], Any], scale: float) -> HostCost:
+def _host_cost(function: Callable[[Any, Any, Any], Any], scale: float) -> HostFunction:
     def cost(c: Any, p: Any, q: Any) -> NDArray[np.int64]:
         c, p, q = np.broadcast_arrays(c, p, q)
         if not (p.all() and q.all()):
@@ -143,7 +154,7 @@ def _host_cost(function: Callable[[Any, Any, Any], Any], scale: float) -> HostCo
             values = function(c / scale, p / scale, q / scale)
         return _to_units("cost", values, scale, common=c, size_a=p, size_b=q)
 
-    return cost
+    return HostFunction(cost)
 
 
 def _credit(name: str, step: StepCost, sizes: NDArray[np.int64], scale: float) -> Credit:
@@ -170,5 +181,6 @@ def _to_units(name: str, results: Any, scale: float, **arguments: NDArray) -> ND
             f"the {name} function gave {values.flat[bad]} for {where}; "
             f"a cost must be finite, not negative, and at most {MAX_COST:,}"
         )
-    # Snap to 2**-20 of a unit first, or a rounding error would tip an exact half, and with it the symmetry.
+    # Adding and subtracting 2**32 first rounds to 2**-20 of a unit. Without that, a cost that lies exactly
+    # between two units could round up for (a, b) and down for (b, a), through the function's own rounding.
     return np.rint(values * UNIT + 2.0**32 - 2.0**32).astype(np.int64)

@@ -1,20 +1,20 @@
 """Exact neighbours, without ever holding the matrix."""
 
-from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.engine import remote
-from gpuseq.engine.executors.dask import Cluster, workforce
+from gpuseq.backends.cutoffs import from_keys
+from gpuseq.engine.executors import choose_executor
 from gpuseq.engine.job import Job
-from gpuseq.engine.reductions import neighbors, search
-from gpuseq.engine.reductions.collectors import TooManyPairsError, from_keys
+from gpuseq.engine.reductions import neighbors
+from gpuseq.engine.reductions.collectors import TooManyPairsError
 from gpuseq.measure import MeasureLike
 from gpuseq.sequences import ragged
 from gpuseq.sequences.packing import SequencesLike
+from gpuseq.support.checks import whole_number
 from gpuseq.support.memory import available_memory, readable_bytes, require_memory
 from gpuseq.support.progress import Progress
 
@@ -42,18 +42,19 @@ def kneighbors(
     Returns the distances and the indices, each of shape (len(X), k), ordered by (distance, index). The
     distances have the same bits as those of `cdist`, whose keywords these are.
     """
-    if not isinstance(k, Integral) or isinstance(k, bool):
-        raise TypeError(f"k must be a whole number; got {k!r}")
+    k = whole_number("k", k)
     if isinstance(Y, Integral):
         raise TypeError(f"the second argument is Y, the sequences to search: write k={Y}")
-    job, k, skip_self = Job(X, Y, measure), int(k), Y is None
+    job, skip_self = Job(X, Y, measure), Y is None
     count, candidates = len(job.x), len(job.y) - skip_self
-    if k < 1 or (count and k > candidates):
+    if count and k > candidates:
         others = "others" if skip_self else "sequences in Y"
         raise ValueError(f"k must be from 1 to the number of {others}, {max(candidates, 0):,}; got {k}")
     require_memory((count, k + 1, 4), np.int64, f"a search for {count:,} x {k:,} neighbours", "lower k")
-    scan = _scan(job, backend, workers, client, progress)
-    keys = neighbors.nearest(job, k + skip_self, scan) if count else np.empty((0, k + skip_self), np.int64)
+    executor = choose_executor(job, backend, workers, client, progress)
+    keys = (
+        neighbors.nearest(job, k + skip_self, executor) if count else np.empty((0, k + skip_self), np.int64)
+    )
     if skip_self:
         is_self = from_keys(keys)[1] == np.arange(count)[:, None]
         is_self[:, -1] |= ~is_self.any(axis=1)
@@ -90,8 +91,8 @@ def radius_neighbors(
     if len(job.x) * len(job.y) > 1 << 20:
         most = min(most, available_memory() // _BYTES_PER_PAIR)
     try:
-        scan = _scan(job, backend, workers, client, progress)
-        offsets, keys = neighbors.within(job, float(radius), most + skip_self * len(job.x), scan)
+        executor = choose_executor(job, backend, workers, client, progress)
+        offsets, keys = neighbors.within(job, float(radius), most + skip_self * len(job.x), executor)
     except TooManyPairsError:
         raise MemoryError(
             f"more than {most:,} pairs lie within radius {radius}, which would need over "
@@ -103,10 +104,3 @@ def radius_neighbors(
         others = indices != ragged.owners(offsets)
         offsets, distances, indices = ragged.offsets_of(others)[offsets], distances[others], indices[others]
     return csr_matrix((distances, indices, offsets), shape=job.shape)
-
-
-def _scan(job: Job, backend: str, workers: int | None, client: Any, progress: Progress) -> neighbors.Scan:
-    force = workforce(job, backend, workers, client, job.work, len(job.x) * len(job.y))
-    if isinstance(force, Cluster):
-        return partial(remote.scan, job, cluster=force, progress=progress)
-    return partial(search.scan, job, backends=force, progress=progress)

@@ -1,7 +1,10 @@
-"""Ragged storage for many sequences of sets."""
+"""Storage: nested Python containers or flat arrays come in, and immutable `Sequences` go out.
+
+`packing` takes the containers, `ragged` works on rows of unequal length, `bitmasks` pads them into tensors,
+`edits` makes new collections from old ones, and `labels` numbers their classes.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, overload
 
@@ -11,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from gpuseq.sequences import ragged
 from gpuseq.sequences.bitmasks import padded_bitmasks
 from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
+from gpuseq.support.prepared import Prepared, cached_property
 
 
 class Sequences:
@@ -42,7 +46,8 @@ class Sequences:
         self.items = items
         self.ids = ids
         self.labels = labels
-        # The engine keeps what it derives from these arrays, so they must never change.
+        self.prepared = Prepared()
+        # The engine keeps there what it derives from these arrays, so they must never change.
         for array in (sequence_offsets, set_offsets, codes):
             array.flags.writeable = False
 

@@ -1,18 +1,18 @@
 """Raw lift with an interval, from resampling the universe."""
 
-from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq import backends
-from gpuseq.backends.crew import Crew
+from gpuseq.backends.choice import choose_backends
 from gpuseq.backends.protocol import Backend
-from gpuseq.engine.executors.local import run
+from gpuseq.backends.threads import Threads
+from gpuseq.engine.executors.threads import run_on_threads
 from gpuseq.measure.costs import raw_lift
-from gpuseq.sets.counting import for_each_strip
+from gpuseq.sets.counting import for_each_run
 from gpuseq.sets.inputs import SetsLike, plain_sets
+from gpuseq.support.checks import whole_number
 from gpuseq.support.memory import require_memory
 from gpuseq.support.progress import Progress
 
@@ -53,8 +53,7 @@ def bootstrap_lift(
         level: The share of the resamples that the interval holds.
         seed: With a seed, a pair's result does not depend on the other sets, their order, or the threads.
     """
-    if not isinstance(resamples, Integral) or not 1 <= resamples <= MAX_RESAMPLES:
-        raise ValueError(f"resamples must be a whole number from 1 to {MAX_RESAMPLES:,}; got {resamples!r}")
+    resamples = whole_number("resamples", resamples, 1, MAX_RESAMPLES)
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}")
     key = int(np.random.default_rng(seed).integers(2**63))
@@ -63,11 +62,11 @@ def bootstrap_lift(
     require_memory((*sets.shape, _BYTES_PER_PAIR), np.uint8, f"a bootstrap of shape {sets.shape}", "split A")
 
     common = np.empty(sets.shape, np.int64)
-    for_each_strip(sets.a, sets.b, common.__setitem__, backend, workers, False)
+    for_each_run(sets.a, sets.b, common.__setitem__, backend, workers, False)
     cases, case_of_pair = _distinct_cases(common, *sets.sizes)
     summaries = np.empty((3, len(cases)))
 
-    def summarise(_: Backend, part: slice, crew: Crew) -> float:
+    def summarise(_: Backend, part: slice, threads: Threads) -> float:
         lifts = np.sort(_resampled_lifts(cases[part], universe, resamples, key))
         ends = np.rint(np.array([1 - level, 1 + level]) / 2 * (resamples - 1)).astype(int)
         summaries[0, part], summaries[1:, part] = lifts.mean(axis=1), lifts[:, ends].T
@@ -76,7 +75,7 @@ def bootstrap_lift(
     step = max(1, _RESAMPLES_AT_ONCE // resamples)
     parts = (slice(start, start + step) for start in range(0, len(cases), step))
     total = len(cases) * resamples * _WORK_PER_RESAMPLE
-    run(summarise, parts, backends.choose("numpy", workers, total), total, progress)
+    run_on_threads(summarise, parts, choose_backends("numpy", workers, total), total, progress)
     return LiftInterval(*(summary[case_of_pair] for summary in summaries))
 
 

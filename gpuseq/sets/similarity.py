@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.engine.outputs import output
-from gpuseq.measure import require_known
 from gpuseq.measure.costs import COSTS, FORMULAS, normalized_lift, raw_lift
-from gpuseq.sets.counting import for_each_strip
+from gpuseq.sets.counting import for_each_run
 from gpuseq.sets.inputs import PlainSets, SetsLike, plain_sets
+from gpuseq.support.checks import require_known
 from gpuseq.support.progress import Progress
 
 _ALIASES = {"confidence": "containment", "normalized_lift": "lift"}
@@ -61,7 +61,7 @@ def set_similarity(
         kept = common * (common >= least) if least > 1 else common
         result[rows] = _similarity(name, kept.astype(np.float64), p[rows, None], q, population)
 
-    for_each_strip(sets.a, sets.b, store, backend, workers, progress)
+    for_each_run(sets.a, sets.b, store, backend, workers, progress)
     if name in COSTS and not least:
         result[np.ix_(*(sizes == 0 for sizes in sets.sizes))] = 1
     return result

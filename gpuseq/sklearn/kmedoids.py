@@ -1,14 +1,13 @@
 """k-medoids as an estimator."""
 
 import warnings
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_random_state, check_scalar
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpuseq.clustering import medoids
@@ -16,6 +15,7 @@ from gpuseq.measure import MeasureLike, as_measure, require_symmetric
 from gpuseq.pairwise import cdist
 from gpuseq.sequences.packing import pack
 from gpuseq.sklearn.base import MeasuringTransformer
+from gpuseq.support.checks import whole_number
 
 
 class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransformer):
@@ -60,10 +60,10 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        count = int(check_scalar(self.n_clusters, "n_clusters", Integral, min_val=1))
-        check_scalar(self.n_init, "n_init", Integral, min_val=1)
+        count = whole_number("n_clusters", self.n_clusters)
+        whole_number("n_init", self.n_init)
         if self.sample_size is not None:
-            check_scalar(self.sample_size, "sample_size", Integral, min_val=count)
+            whole_number("sample_size", self.sample_size, count)
         rng = check_random_state(self.random_state)
         if self._precomputed:
             matrix = _checked_distances(X)

@@ -1,6 +1,6 @@
 """From sequences to what other estimators take: distances, a graph of neighbours, or bags of items."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpuseq.pairwise import cdist
 from gpuseq.search.neighbors import kneighbors, radius_neighbors
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.sklearn.base import MeasuringTransformer, SequenceTransformer
+from gpuseq.support.checks import whole_number
 
 
 class _AgainstTrainingSet(ClassNamePrefixFeaturesOutMixin, MeasuringTransformer):
@@ -105,7 +106,7 @@ class NeighborsTransformer(_AgainstTrainingSet):
                 raise ValueError("give either k or radius, not both")
             return radius_neighbors(X, self.sequences_, self.radius, **self._bulk())
         k, known = (
-            check_scalar(5 if self.k is None else self.k, "k", Integral, min_val=1),
+            whole_number("k", 5 if self.k is None else self.k),
             len(self.sequences_),
         )
         if k > known:

@@ -8,16 +8,16 @@ from typing import TypeAlias
 Progress: TypeAlias = bool | Callable[[float, float], object] | None
 """True draws a bar on standard error once work has lasted a moment. A function gets (done, total)."""
 
-_QUIET_SECONDS = 0.5
-
 
 @contextmanager
 def reporting(
-    progress: Progress, total: float, label: str = "distances"
+    progress: Progress, total: float, label: str = "distances", quiet_seconds: float = 0.5
 ) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the work done so far. The end is reported when the block succeeds."""
     with ExitStack() as stack:
-        show = progress if callable(progress) else _late_bar(stack, label) if progress else None
+        show = (
+            progress if callable(progress) else _late_bar(stack, label, quiet_seconds) if progress else None
+        )
 
         def report(done: float) -> None:
             if show is not None:
@@ -27,8 +27,8 @@ def reporting(
         report(total)
 
 
-def _late_bar(stack: ExitStack, label: str) -> Callable[[float, float], None]:
-    due, bar = time.monotonic() + _QUIET_SECONDS, None
+def _late_bar(stack: ExitStack, label: str, quiet_seconds: float) -> Callable[[float, float], None]:
+    due, bar = time.monotonic() + quiet_seconds, None
 
     def show(done: float, total: float) -> None:
         nonlocal bar

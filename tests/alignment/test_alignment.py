@@ -95,11 +95,11 @@ def test_long_sequences_need_little_memory():
     assert peak < len(a) * len(b) * 1.5
 
 
-def test_compiled_counting_gives_the_same_steps(monkeypatch):
+def test_compiled_counting_gives_the_same_steps(tune):
     a, b = ([*sequence, set()] for sequence in make_sequences(2, length=60, seed=0))
     measures = [Measure(), Measure(item_weights={250: 3})]
     expected = [align(a, b, measure) for measure in measures]
-    monkeypatch.setattr("gpuseq.sets.counting._STEPS_WORTH_COMPILING", 0)
+    tune(counting_worth_compiling=0)
     assert [align(a, b, measure) for measure in measures] == expected
 
 

@@ -49,8 +49,8 @@ def test_dense_and_sparse_items(vocabulary):
     assert_same_bits(samples.uneven(120, sizes=(1, 2), vocabulary=vocabulary))
 
 
-def test_a_panel_with_no_room_for_all_its_dense_rows(monkeypatch):
-    monkeypatch.setattr(panel, "_MAX_DENSE_BYTES", 3000)
+def test_a_panel_with_no_room_for_all_its_dense_rows(tune):
+    tune(panel_index_bytes=3000)
     assert_same_bits(samples.uneven(100, vocabulary=40))
 
 

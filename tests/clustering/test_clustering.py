@@ -14,7 +14,7 @@ from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 import gpuseq
-from gpuseq.clustering import distances, medoids, methods
+from gpuseq.clustering import distances, methods
 from gpuseq.clustering.report import write_report
 from gpuseq.clustering.summary import silhouettes
 from gpuseq.datasets import Normal, Uniform, make_sequences
@@ -64,8 +64,8 @@ class Page(HTMLParser):
 
 
 @pytest.mark.parametrize("method", OPTIONS)
-def test_each_method_finds_the_classes_and_describes_them(method, monkeypatch):
-    monkeypatch.setattr(medoids, "_PART", 400)
+def test_each_method_finds_the_classes_and_describes_them(method, tune):
+    tune(clustering_part=400)
     summary, matrix = summary_of(X, method, **OPTIONS[method]), gpuseq.cdist(X)
     assert summary.labels.tolist() == [2] * 10 + [0] * 30 + [1] * 20
     bags = [frozenset().union(*sets) for sets in X]
@@ -121,10 +121,8 @@ def test_remarks_point_to_normalising_where_length_rules():
     assert "--normalize" not in str(summary_of(X, clusters=3))
 
 
-def test_a_large_collection_is_clustered_and_reported_from_samples(monkeypatch):
-    monkeypatch.setattr(medoids, "LARGEST_WHOLE", 25)
-    for module in medoids, distances:
-        monkeypatch.setattr(module, "SAMPLE_SIZE", 25)
+def test_a_large_collection_is_clustered_and_reported_from_samples(monkeypatch, tune):
+    tune(clustering_matrix=25, clustering_sample=25)
     monkeypatch.delattr(distances.Distances, "matrix")
     result = command("in.json", "-k", 3, "--report", "report.html")
     assert adjusted_rand_score(X.labels, [label for _, label in table(result.stdout)[1:]]) == 1

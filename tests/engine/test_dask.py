@@ -14,10 +14,10 @@ from numpy.testing import assert_array_equal
 
 import gpuseq
 from gpuseq import Measure
+from gpuseq.backends.protocol import TileLimits
 from gpuseq.datasets import Uniform, make_sequences
-from gpuseq.engine import remote
-from gpuseq.engine.executors import dask as cluster
 from gpuseq.engine.job import Job
+from gpuseq.engine.reductions.matrix import Matrix
 from tests import reference
 from tests.command_line import run
 from tests.emulator import emulated
@@ -26,8 +26,8 @@ from tests.emulator.devices import Gpu
 distributed = pytest.importorskip("distributed")
 zarr = pytest.importorskip("zarr")
 
-from gpuseq.engine.executors import dask_worker as shipment  # noqa: E402
-from gpuseq.engine.reductions import store as disk  # noqa: E402
+from gpuseq.engine.executors import dask_worker  # noqa: E402
+from gpuseq.engine.executors.dask import DaskExecutor, batches  # noqa: E402
 
 X = make_sequences(120, length=5, set_size=3, n_items=30, seed=0)
 
@@ -44,9 +44,8 @@ def client():
 
 
 @pytest.fixture(autouse=True)
-def small_tasks(monkeypatch):
-    monkeypatch.setattr(cluster, "_SMALLEST_TASK", 150)
-    monkeypatch.setattr(disk, "_CHUNK_SEQUENCES", 20)
+def small_tasks(tune):
+    tune(smallest_task=150, chunk_sequences=20)
 
 
 def jobs_held(client):
@@ -160,9 +159,10 @@ def test_sequences_reach_each_worker_once(client, tmp_path):
 def test_tasks_are_balanced_by_cells():
     lengths = np.repeat([100, 2], [2000, 20_000])
     job = Job(gpuseq.Sequences.from_codes(lengths, np.zeros(lengths.sum(), int), [], []), None, "edit")
-    loads = [job.work_in(*tile) for tile in remote._plan(job, job.work / 100)]
+    tasks = batches(Matrix(job, None), [TileLimits(2000, 10**6, 10**6)], threads=6)
+    loads = [sum(map(job.work_in, tiles)) for tiles in tasks]
     assert sum(loads) == job.work
-    assert max(loads) < 1.1 * job.work / 100
+    assert max(loads) < 1.1 * job.work / (16 * 6)
     assert len(loads) < 300
 
 
@@ -170,21 +170,19 @@ def test_graph_of_a_million_sequences_stays_small(client):
     million = gpuseq.Sequences.from_codes(np.ones(10**6, int), np.ones(10**6, int), np.zeros(10**6, int), [0])
     job, sizes = Job(million, None, "edit"), []
 
-    def collect(tile, result):
-        sizes.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
-        if len(sizes) == 20:
-            raise KeyboardInterrupt
-        return 0
+    class Watched(Matrix):
+        def collect(self, *given):
+            sizes.append(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+            if len(sizes) == 40:
+                raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        cluster.Cluster(client, "numpy", None).run(
-            job, job.work, lambda share: remote._plan(job, share), lambda *_: None, collect, False
-        )
+        DaskExecutor(client, "numpy", None, False).run(Watched(job, np.empty(0, np.float32)))
     assert 0 < max(sizes) <= 20
 
 
-def test_interruption_stops_running_tasks_and_the_next_call_works(client, monkeypatch):
-    monkeypatch.setattr(cluster, "_LARGEST_TASK", 1e6)
+def test_interruption_stops_running_tasks_and_the_next_call_works(client, tune):
+    tune(largest_task=1e6)
     slow = [[1], *[[1, 2] * 50_000] * 2]  # minutes on the NumPy back end
 
     def interrupt(done, total):
@@ -237,16 +235,13 @@ def test_bad_options_are_refused_before_any_work(client, tmp_path, options, erro
 def test_worker_uses_all_emulated_gpus_unless_dask_cuda_gave_it_one(monkeypatch, preloads, used):
     for module in preloads:
         monkeypatch.setitem(sys.modules, module, None)
-    held = shipment.Shipment(Job(X, None, "edit"), 1e9, "cuda", 1)
-    held.setup(worker=None)
+    plugin = dask_worker.JobPlugin(Matrix(Job(X, None, "edit"), None), "cuda", 1)
     with emulated(Gpu(0), Gpu(1)):
-        assert (
-            held.perform(lambda job, task, chosen, watch: {each.gpu.index for each in chosen}, None) == used
-        )
+        assert {backend.gpu.index for backend in plugin.backends()} == used
 
 
-def test_data_beyond_one_message_is_refused(client, monkeypatch):
-    monkeypatch.setattr(shipment, "_LARGEST_MESSAGE", 1000)
+def test_data_beyond_one_message_is_refused(client, tune):
+    tune(largest_message=1000)
     with pytest.raises(ValueError, match="at most 1 kB can go to a Dask worker"):
         gpuseq.cdist(X, client=client)
 

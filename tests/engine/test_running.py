@@ -1,23 +1,23 @@
 """Threads, forks, interruptions, progress and memory."""
 
-import gc
 import multiprocessing
 import signal
+import subprocess
+import sys
 import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gpuseq
-from gpuseq import backends
-from gpuseq.backends.cache import BlockCache
+from gpuseq.backends.choice import choose_backends
 from gpuseq.datasets import make_sequences
-from gpuseq.engine.executors.dask import workforce
 from gpuseq.engine.job import Job
+from gpuseq.support.progress import reporting
+from tests.samples import of_shape
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +40,24 @@ def test_a_fork_after_a_call(X):
     expected = on_two_threads(X)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert (pool.apply_async(on_two_threads, [X]).get(60) == expected).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_while_another_thread_is_preparing_a_call():
+    inside, forked = threading.Event(), threading.Event()
+
+    def held_up(common, size_a, size_b):
+        inside.set()
+        forked.wait(60)
+        return 1 - common / (size_a + size_b)
+
+    with ThreadPoolExecutor(1) as other:
+        other.submit(gpuseq.pdist, ["ab", "ba"], measure=gpuseq.Measure(cost=held_up))
+        inside.wait(60)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            forked.set()
+            result = pool.apply_async(gpuseq.pdist, [["ab", "b"]], {"measure": gpuseq.Measure(insert=1.0)})
+            assert result.get(20).tolist() == [1]
 
 
 @pytest.mark.parametrize("name", ["cpu", "numpy"])
@@ -71,14 +89,13 @@ def test_a_failure_in_a_thread_reaches_the_caller(X, monkeypatch):
         on_two_threads(X)
 
 
-def test_progress_rises_to_its_total_and_the_bar_goes_to_standard_error(X, monkeypatch, capsys):
-    monkeypatch.setattr("gpuseq.engine.executors.local._POLL_SECONDS", 0.001)
-    monkeypatch.setattr("gpuseq.support.progress._QUIET_SECONDS", 0)
+def test_progress_rises_to_its_total_and_the_bar_goes_to_standard_error(X, capsys):
     reports = []
-    gpuseq.cdist(X, backend="numpy", progress=lambda done, total: reports.append(done / total))
+    gpuseq.cdist(X[:200], backend="numpy", progress=lambda done, total: reports.append(done / total))
     assert reports == sorted(reports)
     assert reports[0] < reports[-1] == 1
-    gpuseq.cdist(X, backend="numpy", progress=True)
+    with reporting(True, 2, quiet_seconds=0) as report:
+        report(1)
     printed = capsys.readouterr()
     assert (printed.out, "100%" in printed.err) == ("", True)
 
@@ -97,22 +114,10 @@ def test_working_memory_does_not_grow_with_the_number_of_tiles():
 def test_nothing_outlives_its_sequences(X):
     part = X[:]
     on_two_threads(part)
+    gpuseq.kneighbors(part)
     block = weakref.ref(Job(part, None, "edit").x)
     del part
-    gc.collect()
     assert block() is None
-
-
-def test_the_cache_drops_what_was_used_longest_ago(X):
-    cache, block, built = BlockCache(budget=20), Job(X, None, "edit").x, []
-    for name in "abacab":
-        cache.get(block, name, lambda name=name: built.append(name) or np.zeros(1))
-    assert built == list("abcb")
-
-
-def of_shape(count, length, set_size):
-    codes = np.arange(count * length * set_size) % 9973
-    return gpuseq.Sequences.from_codes([length] * count, [set_size] * (count * length), codes, range(9973))
 
 
 @pytest.mark.parametrize(
@@ -124,15 +129,18 @@ def of_shape(count, length, set_size):
         ((1, 1000, 50), (1, 1000, 50), "cpu"),
     ],
 )
-def test_auto_leaves_numpy_when_few_cells_hide_much_work(x, y, name, monkeypatch):
-    monkeypatch.setattr(backends, "_spent_on_numpy", 0)
-    monkeypatch.setattr(backends, "sys", SimpleNamespace(modules={}))
-    job = Job(of_shape(*x), of_shape(*y), "edit")
-    assert workforce(job, "auto", 1, None, job.work, x[0] * y[0])[0].name == name
+def test_auto_leaves_numpy_when_few_cells_hide_much_work(x, y, name):
+    program = f"""
+from gpuseq.engine.executors import choose_executor
+from gpuseq.engine.job import Job
+from tests.samples import of_shape
+print(choose_executor(Job(of_shape(*{x}), of_shape(*{y}), "edit"), "auto", 1, None, False).backends[0].name)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == name
 
 
 def test_many_threads_hold_no_more_pairs_than_a_few():
-    few, many = (threads * backends.choose("cpu", threads, 0)[0].limits.sequences ** 2 for threads in (8, 32))
+    few, many = (threads * choose_backends("cpu", threads, 0)[0].limits.sequences ** 2 for threads in (8, 32))
     assert many <= few
 
 
@@ -145,14 +153,6 @@ def test_an_untabulated_cost_on_long_sequences_needs_no_table_of_cells():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6
-
-
-def test_the_cache_bounds_the_number_of_tiny_entries(X, monkeypatch):
-    monkeypatch.setattr("gpuseq.backends.cache._MOST_ENTRIES", 2)
-    cache, block, built = BlockCache(budget=1000), Job(X, None, "edit").x, []
-    for name in "abca":
-        cache.get(block, name, lambda name=name: built.append(name) or np.zeros(1))
-    assert built == list("abca")
 
 
 def test_a_job_on_the_calling_thread_reports_between_tiles():

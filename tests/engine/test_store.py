@@ -19,15 +19,13 @@ from numpy.testing import assert_array_equal
 import gpuseq
 from gpuseq import Measure
 from gpuseq.backends import cuda
-from gpuseq.engine.executors import local as runner
 from tests import reference
 from tests.emulator import emulated
 from tests.emulator.devices import Gpu
 
 zarr = pytest.importorskip("zarr")
 
-from gpuseq.engine.reductions import store as disk  # noqa: E402
-from gpuseq.engine.reductions import zarr_store as store  # noqa: E402
+from gpuseq.engine.reductions import zarr_store  # noqa: E402
 
 X = [[{f"item {i * j % 7}", f"item {(i + j) % 11}", "milk"} for j in range(i % 6)] for i in range(14)]
 WEIGHTS = {"milk": 0.013, "item 1": 2.5}
@@ -35,8 +33,8 @@ WEIGHTS = {"milk": 0.013, "item 1": 2.5}
 WRITER = f"""
 import os, resource, signal, sys
 import gpuseq
-from gpuseq.engine.reductions import store as disk
-from gpuseq.engine.reductions import zarr_store as store
+from gpuseq.engine.reductions import zarr_store
+from gpuseq.support.thresholds import using
 
 def die_at(owner, name, fatal_call):
     calls, original = iter(range(1, 1000)), getattr(owner, name)
@@ -46,15 +44,15 @@ def die_at(owner, name, fatal_call):
         return original(*arguments)
     setattr(owner, name, counted)
 
-disk._CHUNK_SEQUENCES = 4
 exec(sys.argv[2])
-gpuseq.cdist({X}, out=sys.argv[1], backend="numpy")
+with using(chunk_sequences=4, largest_tile=(4, 1000, 1000)):
+    gpuseq.cdist({X}, out=sys.argv[1], backend="numpy")
 """
 
 
 @pytest.fixture(autouse=True)
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(disk, "_CHUNK_SEQUENCES", 4)
+def small_chunks(tune):
+    tune(chunk_sequences=4, largest_tile=(4, 1000, 1000))
 
 
 @pytest.fixture
@@ -107,8 +105,8 @@ def test_every_back_end_resumes_a_store(path, backend):
     assert_array_equal(gpuseq.cdist(X, out=path, backend=backend)[:], gpuseq.cdist(X))
 
 
-def test_several_emulated_gpus_share_the_chunks(path, monkeypatch):
-    monkeypatch.setattr(runner, "_WORTH_THREADS", 0)
+def test_several_emulated_gpus_share_the_chunks(path, tune):
+    tune(worth_threads=0)
     gpus = [Gpu(0), Gpu(1)]
     with emulated(*gpus):
         cuda.workers()
@@ -135,29 +133,29 @@ def test_store_is_plain_zarr_and_says_what_it_holds(path):
     assert attributes["gpuseq_format_version"] == 1
 
 
-def test_long_sequences_get_smaller_chunks(path, monkeypatch):
-    monkeypatch.setattr(disk, "_CHUNK_SETS", 60)
+def test_long_sequences_get_smaller_chunks(path, tune):
+    tune(chunk_sets=60)
     assert gpuseq.cdist(["ab" * 15] * 8, ["ab"] * 8, out=path).chunks == (2, 4)
 
 
-def test_only_missing_chunks_are_computed_and_each_pair_once(path, monkeypatch):
-    computed, fill_matrix = [], disk.fill_matrix
-    monkeypatch.setattr(disk, "fill_matrix", lambda *arguments: computed.append(fill_matrix(*arguments)))
+def test_only_missing_chunks_are_computed_and_each_pair_once(path, scored):
     gpuseq.cdist(X, out=path)
-    assert len(computed) == 10
+    assert len(scored) == 10
+    (path / "c/3/1").unlink()
+    gpuseq.cdist(X, out=path)
+    assert len(scored) == 11
     (path / "c/3/1").unlink()
     assert_resumes(path)
-    assert len(computed) == 11
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
 @pytest.mark.parametrize(
     "moment",
     [
-        "store.Path, 'rename', 1",
-        "store.Store, 'holds', 1",
-        "store, '_checksum', 5",
-        "store.Path, 'replace', 16",
+        "zarr_store.Path, 'rename', 1",
+        "zarr_store.ZarrStore, 'holds', 1",
+        "zarr_store, 'checksum', 5",
+        "zarr_store.Path, 'replace', 16",
     ],
     ids=["creating", "before any chunk", "inside a chunk", "before the last rename"],
 )
@@ -220,14 +218,14 @@ def test_of_two_measures_that_race_for_a_path_one_is_refused(tmp_path):
 
 def interrupt_first_write(monkeypatch, interruption):
     """Run `interruption` while the first chunk's draft is half written."""
-    checksum = store._checksum
+    checksum = zarr_store.checksum
 
     def once(values):
-        monkeypatch.setattr(store, "_checksum", checksum)
+        monkeypatch.setattr(zarr_store, "checksum", checksum)
         interruption()
         return checksum(values)
 
-    monkeypatch.setattr(store, "_checksum", once)
+    monkeypatch.setattr(zarr_store, "checksum", once)
 
 
 def test_job_survives_another_that_overtakes_it(path, monkeypatch):
@@ -329,7 +327,13 @@ def test_anything_else_at_the_path_is_refused_and_untouched(path, make, reason):
     assert files(path.parent) == before
 
 
-def test_empty_folder_becomes_the_store(path):
+def test_empty_folder_becomes_the_store_even_where_nothing_can_be_renamed_onto_it(path, monkeypatch):
+    def as_on_windows(source, target, rename=Path.rename):
+        if target.exists():
+            raise FileExistsError(errno.EEXIST, "Cannot create a file when that file already exists")
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", as_on_windows)
     path.mkdir()
     assert_array_equal(gpuseq.cdist(X, out=path)[:], gpuseq.cdist(X))
 
@@ -360,10 +364,10 @@ def test_matrix_larger_than_the_disk_is_refused_at_once(path, monkeypatch):
     assert not path.exists()
 
 
-def test_unfinished_store_of_format_1_resumes(path, monkeypatch):
+def test_unfinished_store_of_format_1_resumes(path, tune):
     """Never regenerate this store: it stands for those that users hold."""
     shutil.copytree(Path(__file__).parents[1] / "stores" / "format-1.zarr", path)
-    monkeypatch.undo()
+    tune(chunk_sequences=2000)
     measure = Measure(cost=reference.hamming, delete=reference.by_size, item_weights={"milk": 2})
     before = files(path)
     resumed = gpuseq.cdist(X[:6], measure=measure, out=path)

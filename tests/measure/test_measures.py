@@ -175,7 +175,7 @@ class TestUserCosts:
     def test_sizes_too_many_to_tabulate(self, backend):
         measure = Measure(cost=tversky, item_weights={item: 1 + item / 7 for item in range(8)})
         X = list(make_sequences(5, length=4, set_size=Uniform(1, 5), item=Uniform(0, 7), seed=0))
-        assert not Job(X, None, measure).tabulated
+        assert Job(X, None, measure).on_host
         assert_agrees(X, X, measure, backend)
 
     def test_a_step_function_sees_true_sizes(self):

@@ -1,7 +1,5 @@
 """Neighbours equal a stable sort of the full matrix."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,9 +7,8 @@ from hypothesis import strategies as st
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.backends.protocol import TileLimits
 from gpuseq.datasets import LogNormal, Uniform, Zipf, make_sequences
-from gpuseq.engine.job import Job
+from gpuseq.support.thresholds import using
 from tests import reference, samples
 
 
@@ -35,7 +32,7 @@ def assert_like_the_matrix(X, Y, k, measure, backend, matrix_backend="numpy"):
 
 
 def tiles_of(count):
-    return mock.patch.object(Job, "limits", return_value=TileLimits(count, 1 << 20, 1 << 20))
+    return using(largest_tile=(count, 1 << 20, 1 << 20))
 
 
 @given(
@@ -64,14 +61,14 @@ def test_every_measure_with_ties_and_duplicates(backend, pool, measure, draws):
     ids=repr,
 )
 @pytest.mark.parametrize("budget", ["as priced", "unlimited"])
-def test_the_bounds_lose_no_neighbour(measure, budget, monkeypatch):
-    from gpuseq.backends.cpu import backend, bounds
+def test_the_bounds_lose_no_neighbour(measure, budget, monkeypatch, tune):
+    from gpuseq.backends.cpu import bounds
 
     shape = {"length": LogNormal(8, 8, low=0), "set_size": Uniform(0, 7), "item": Zipf(1.1, 10)}
     X = make_sequences(500, **shape, repeat=0.6, seed=0)
     kept, survivors = [], bounds.survivors
     if budget == "unlimited":
-        monkeypatch.setattr(backend, "_SWEEP_PAIR", 1e4)
+        tune(bound_share=1000)
     monkeypatch.setattr(bounds, "survivors", lambda *given: kept.append(survivors(*given)) or kept[-1])
     with tiles_of(70):
         assert_like_the_matrix(X, None, 3, measure, "cpu", "cpu")
@@ -80,14 +77,15 @@ def test_the_bounds_lose_no_neighbour(measure, budget, monkeypatch):
         assert min(len(pairs[0]) for pairs in kept if pairs is not None) < 70 * 70 // 4
 
 
-def test_lengths_alone_spare_tiles(monkeypatch):
+def test_lengths_alone_spare_tiles(scored):
     X = samples.sequences(np.repeat([2, 20, 50, 110], 8))
-    tiles, distances = [], Job.distances
-    monkeypatch.setattr(Job, "distances", lambda *given: tiles.append(given[2:4]) or distances(*given))
-    monkeypatch.setattr("gpuseq.engine.tiles.spans", lambda *_: [slice(i, i + 8) for i in range(0, 32, 8)])
-    gpuseq.kneighbors(X, k=2, measure=Measure(cost="dice"), backend="numpy")
-    assert len(tiles) < 10
-    assert all(b.lengths[0] < 110 for a, b in tiles if a.lengths[0] == 2)
+    with tiles_of(8):
+        gpuseq.kneighbors(X, k=2, measure=Measure(cost="dice"), backend="numpy")
+    tile_count = len(scored)
+    with tiles_of(8):
+        gpuseq.cdist(X, backend="numpy")
+    assert tile_count < len(scored) - tile_count
+    assert all(b.lengths[0] < 110 for a, b in scored[:tile_count] if a.lengths[-1] == 2)
 
 
 def test_a_crowd_of_ties_is_ordered_by_index(backend):
@@ -132,7 +130,7 @@ def test_a_radius_search_of_duplicates_is_refused_at_a_stated_size():
     ("call", "error", "message"),
     [
         (lambda X: gpuseq.kneighbors(X, k=2), ValueError, "number of others, 1; got 2"),
-        (lambda X: gpuseq.kneighbors(X, X, k=0), ValueError, "from 1"),
+        (lambda X: gpuseq.kneighbors(X, X, k=0), ValueError, "at least 1"),
         (lambda X: gpuseq.kneighbors(X, k=1.0), TypeError, "whole number"),
         (lambda X: gpuseq.kneighbors(X, 1), TypeError, "write k=1"),
         (lambda X: gpuseq.radius_neighbors(X, radius=-1), ValueError, "0 or more"),

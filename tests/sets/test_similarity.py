@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import gpuseq
 from gpuseq import Measure, bootstrap_lift, set_similarity
+from gpuseq.backends.choice import choose_backends
 from gpuseq.measure.costs import COSTS
 from gpuseq.sets import counting
 from tests import reference
@@ -62,7 +63,7 @@ def test_agrees_with_mlxtend():
 def test_counting_through_the_engine_is_exact(backend):
     a = sparse.csr_array(skewed(9, 1500, 0) * (np.arange(9) > 0)[:, None])
     b = sparse.csr_array(skewed(140, 1500, 1))
-    count = counting._by_engine(a, b, gpuseq.backends.choose(backend, 1, 0)[0])
+    count = counting.counter_by_engine(a, b, choose_backends(backend, 1, 0)[0])
     np.testing.assert_array_equal(count(slice(0, 9)), a.toarray().astype(int) @ b.toarray().T)
 
 

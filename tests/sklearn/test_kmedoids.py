@@ -43,7 +43,7 @@ def test_finds_the_brute_force_optimum(seed):
 
 @given(
     seed=st.integers(0, 999),
-    points=st.sampled_from([1, 2, pam.LANES, 60, pam.BLOCK + 1, pam.BLOCK + 40]),
+    points=st.sampled_from([1, 2, pam.LANES, 60, pam.BATCH + 1, pam.BATCH + 40]),
     count=st.integers(1, 12),
     levels=st.sampled_from([1, 3, 10**6]),
     dtype=st.sampled_from([np.float32, np.float64]),
@@ -93,7 +93,7 @@ def test_more_runs_never_lose():
         assert losses[0] >= losses[1] >= losses[2] != losses[0]
 
 
-def test_samples_where_the_matrix_would_not_fit(monkeypatch):
+def test_samples_where_the_matrix_would_not_fit(monkeypatch, tune):
     X, sizes = separated(100), []
 
     def cdist(X, Y=None, **bulk):
@@ -101,8 +101,7 @@ def test_samples_where_the_matrix_would_not_fit(monkeypatch):
         return gpuseq.cdist(X, Y, **bulk)
 
     monkeypatch.setattr(medoids, "cdist", cdist)
-    monkeypatch.setattr(medoids, "SAMPLE_SIZE", 50)
-    monkeypatch.setattr(medoids, "_PART", 1000)
+    tune(clustering_sample=50, clustering_part=1000)
     monkeypatch.setattr(medoids, "available_memory", lambda: 4 * len(X) ** 2)
     model = KMedoids(3, random_state=0).fit(X)
     assert max(sizes) == 50 * 50

@@ -147,7 +147,7 @@ def test_grid_search_over_the_measure_in_two_processes():
         (DistanceTransformer("edits"), "unknown measure"),
         (DistanceTransformer(gamma=0), "gamma"),
         (DistanceTransformer(gamma=np.nan), "gamma"),
-        (NeighborsTransformer(0), "k == 0"),
+        (NeighborsTransformer(0), "k must be"),
         (NeighborsTransformer(41), "more than the 40 training sequences"),
         (NeighborsTransformer(3, radius=1), "either k or radius"),
     ],

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets
-from gpuseq.backends.cpu.prepared import cached, sets_of
+from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
 from gpuseq.backends.cpu.sources import similarity_function
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import UNIT
 from gpuseq.measure.gains import GainRule
+from gpuseq.measure.sources import Formula
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.vectors import convert, count_bits, load, maximum, select, splat, store
 
@@ -30,7 +31,7 @@ _FEWEST_PAIRS = 64
 
 
 def suits(a: Block, rule: GainRule) -> bool:
-    plain = a.weights is None and isinstance(rule.cost, str) and rule.constant_credit is not None
+    plain = a.weights is None and isinstance(rule.source, Formula) and rule.constant_credit is not None
     return plain and rule.largest * MAX_LENGTH < 2**31
 
 
@@ -40,12 +41,12 @@ def gains(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule) 
     if len(found) < _FEWEST_PAIRS or not suits(a, rule):
         return found
     (classes_a, sizes_a), (classes_b, sizes_b) = (
-        cached(side, "batches", partial(_Shapes.of, side)) for side in (a, b)
+        side.prepared.get_bulky("batches", partial(_Shapes.of, side)) for side in (a, b)
     )
     # Pairs of like lengths share a batch. The sort is stable, so runs of one `rows_a` mostly stay together.
     kinds = np.minimum(classes_a[rows_a] * _CLASSES + classes_b[rows_b], _CLASSES**2).astype(np.uint16)
     order = np.argsort(kinds, kind="stable")[: np.count_nonzero(kinds < _CLASSES**2)]
-    _kernel(rule.cost, rule.flipped)(
+    _kernel(rule.source)(
         sets_of(a), sizes_a, sets_of(b), sizes_b, rows_a, rows_b, order,
         rule.largest - UNIT, slots_for(a), _workspace(), found,
     )  # fmt: skip
@@ -80,7 +81,7 @@ class Workspace(NamedTuple):
     """Attributes:
     row: The latest row of G, by (column, lane); after it, the results.
     pairs: Which pair each lane holds.
-    tenants: Which sequence of side a each lane holds; a run of pairs often needs the same again.
+    held: Which sequence of side a each lane holds; a run of pairs often needs the same again.
     running: The exclusive-or of a sequence's items so far.
     """
 
@@ -88,7 +89,7 @@ class Workspace(NamedTuple):
     b: Lanes
     row: NDArray[np.int32]
     pairs: NDArray[np.int64]
-    tenants: NDArray[np.int64]
+    held: NDArray[np.int64]
     running: NDArray[np.int64]
 
 
@@ -105,7 +106,7 @@ def _workspace() -> Workspace:
         lanes("b"),
         scratch("rises", MAX_LENGTH * LANES, np.int32),
         scratch("pairs", LANES, np.int64),
-        scratch("tenants", LANES, np.int64),
+        scratch("held", LANES, np.int64),
         scratch("running", MAX_ITEMS + 1, np.int64),
     )
 
@@ -136,7 +137,11 @@ def _number(sets: Sets, sequence: int, bits: Any) -> int:
 
 @inlined
 def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, side: Lanes, lane: int) -> None:
-    """Sets differ in size, so a loop for each would be mispredicted. Take differences of a running XOR."""
+    """Put a sequence's bitmasks in a lane.
+
+    Sets differ in size, so the processor would mispredict the end of a loop over each. Instead one loop
+    keeps a running XOR of all the items' bits, and a set's mask is the XOR of the values at its two ends.
+    """
     first, end = _bounds(sets, sequence)
     origin, total, ends = sets.set_offsets[first], 0, running[1:]
     running[0] = 0
@@ -151,8 +156,8 @@ def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, sid
 
 
 @cache
-def _kernel(formula: str, flipped: bool) -> Any:
-    similarity, variant = similarity_function(formula), (formula, flipped)
+def _kernel(formula: Formula) -> Any:
+    similarity, flipped, variant = similarity_function(formula.name), formula.flipped, formula
 
     @inlined(variant=variant)
     def solve(work: Workspace, filled: int, credit: int, gains: Any) -> None:
@@ -185,7 +190,7 @@ def _kernel(formula: str, flipped: bool) -> Any:
         """Set `gains[k]` for each k of `pairs`; -1 where a[rows_a[k]] has too many distinct items."""
         current, fits, lane = -1, False, 0
         for unused in range(LANES):
-            work.tenants[unused] = -1
+            work.held[unused] = -1
         for k in pairs:
             if rows_a[k] != current:
                 if current >= 0:
@@ -195,8 +200,8 @@ def _kernel(formula: str, flipped: bool) -> Any:
             if not fits:
                 gains[k] = -1
                 continue
-            if work.tenants[lane] != current:
-                work.tenants[lane] = current
+            if work.held[lane] != current:
+                work.held[lane] = current
                 _to_lane(a, sizes_a, current, bits, work.running, work.a, lane)
             _to_lane(b, sizes_b, rows_b[k], bits, work.running, work.b, lane)
             work.pairs[lane] = k

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets, members
 from gpuseq.backends.cpu.output import distance_from_gain
-from gpuseq.backends.cpu.prepared import cached, sets_of
+from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import slots_for
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import UNIT
@@ -58,25 +58,25 @@ class Postings(NamedTuple):
 
 
 def fits(block: Block) -> bool:
-    """Whether sums of shares stay within 32 bits."""
-    return int(block.lengths.max()) * UNIT + len(block.codes) < 2**31
+    """Whether the block has any set, and its sums of shares stay within 32 bits."""
+    return len(block.sizes) > 0 and int(block.lengths.max()) * UNIT + len(block.codes) < 2**31
 
 
 def survivors(
-    a: Block, b: Block, reach_a: NDArray, reach_b: NDArray, terms: Terms, prices: Prices, budget: float
+    a: Block, b: Block, cutoff_a: NDArray, cutoff_b: NDArray, terms: Terms, prices: Prices, budget: float
 ) -> tuple[NDArray, NDArray] | None:
-    """The pairs whose bound is within either side's reach; None if they would cost more than `budget`."""
-    postings = cached(b, "postings", lambda: _invert(histograms(b)))
+    """The pairs whose bound is within either side's cut-off; None if they would cost more than `budget`."""
+    postings = b.prepared.get_bulky("postings", lambda: _invert(histograms(b)))
     price_of_set = prices.set + prices.item * len(b.codes) / len(b.sizes)
     found = _survivors(
-        histograms(a), postings, a.lengths, b.lengths, reach_a, reach_b,
+        histograms(a), postings, a.lengths, b.lengths, cutoff_a, cutoff_b,
         terms, prices._replace(set=price_of_set), budget, slots_for(b),
     )  # fmt: skip
     return None if (found[:1] < 0).any() else np.divmod(found, len(b))
 
 
 def histograms(block: Block) -> Histograms:
-    return cached(block, "histograms", lambda: _histograms(block))
+    return block.prepared.get_bulky("histograms", lambda: _histograms(block))
 
 
 def _histograms(block: Block) -> Histograms:
@@ -120,7 +120,7 @@ def _invert(by_sequence: Histograms) -> Postings:
 
 @compiled
 def _survivors(
-    a: Histograms, b: Postings, n: Any, m: Any, reach_a: Any, reach_b: Any,
+    a: Histograms, b: Postings, n: Any, m: Any, cutoff_a: Any, cutoff_b: Any,
     terms: Terms, prices: Prices, budget: float, slots: Any,
 ) -> Any:  # fmt: skip
     """The pairs as `i * len(m) + j`; or a lone -1, as soon as their cost runs well ahead of the budget."""
@@ -150,7 +150,7 @@ def _survivors(
             shorter = min(n[i], m[j])
             gain = min(shorter * flat + u[j], shorter * terms.per_pair)
             flags[j] = np.float32(distance_from_gain(gain, n[i], m[j], 0, 0, terms)) <= max(
-                reach_a[i], reach_b[j]
+                cutoff_a[i], cutoff_b[j]
             )
         for start in range(0, len(flags), _SPAN):
             close = set_bits(load(flags, start, _SPAN) > 0)

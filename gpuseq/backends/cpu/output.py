@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from gpuseq.measure import scoring
 from gpuseq.measure.scoring import Terms
 from gpuseq.simd.compiling import compiled, inlined
 
 _PATCH = 64
+register_jitable(forceinline=True, error_model="numpy", _nrt=False)(scoring.normalized)
 distance_from_gain = inlined(scoring.distance_from_gain)
 
 
@@ -21,7 +23,7 @@ def finish(gains: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, terms: Term
 
 @compiled(_nrt=False)
 def complete_triangle(gains: Any) -> None:
-    """Of each two mirror entries, one is right and the other no larger."""
+    """Of `gains[i, j]` and `gains[j, i]`, a sweep left one right and the other no larger. Keep the larger."""
     for top in range(0, len(gains), _PATCH):
         for left in range(0, top + 1, _PATCH):
             for i in range(top, min(top + _PATCH, len(gains))):
@@ -32,7 +34,7 @@ def complete_triangle(gains: Any) -> None:
 
 @compiled(_nrt=False)
 def transpose(source: Any, target: Any) -> None:
-    """`target[...] = source.T`, in bands whose source lines stay in the cache."""
+    """`target[...] = source.T`, a few hundred rows at a time, so that their cache lines are read once."""
     rows, columns = source.shape
     for top in range(0, rows, 4 * _PATCH):
         for j in range(columns):

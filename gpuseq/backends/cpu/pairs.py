@@ -1,9 +1,9 @@
 """The kernel for one pair at a time: matched pairs, and the few sequences too long to level in a panel.
 
-A strip of one sequence is cut into a run of rows for each lane. A column of G is the running maximum of
-`max(G[i, j-1], G[i-1, j-1] + w)`. Each lane takes that within its own run; what it owes to the lanes above,
-its `floor`, is found once a column and applied when the next column reads the values. G is held relative
-to the strip's upper border, so 32 bits serve at any length.
+A strip of one sequence is cut into a run of rows for each lane. A column of G is the running maximum, down
+the rows, of `max(G[i, j-1], G[i-1, j-1] + w)`. Each lane takes that maximum within its own run. The maximum
+over all the lanes above it, its `floor`, is found once a column, and applied when the next column reads the
+lane's values. G is held relative to the strip's upper border, so 32 bits serve at any length.
 """
 
 from functools import cache
@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets, counting, index_strip
-from gpuseq.backends.cpu.prepared import cached_side, cuts_of, sets_of, streamed_side
+from gpuseq.backends.cpu.prepared import cuts_of, kept_side, sets_of
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
-from gpuseq.backends.cpu.sources import Side, Variant, computed, gain_functions, row_side
-from gpuseq.backends.crew import Crew
+from gpuseq.backends.cpu.sources import Side, Variant, column_side, computed, gain_functions, row_side
+from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
 from gpuseq.simd.atomics import is_raised
@@ -31,25 +31,28 @@ _PIECE_CELLS = 1 << 22
 
 
 def gains(
-    a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
+    a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, threads: Threads
 ) -> NDArray[np.int64]:
     found = np.zeros(len(rows_a), np.int64)
     n, m = a.lengths[rows_a], b.lengths[rows_b]
     if not (n * m).any():
         return found
     highest = rule.largest * (min(int(n.max()) + LANES, STRIP) + 1)
-    _, variant, table, _ = computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
-    side = cached_side(a, ("pairs", variant), rule, lambda: row_side(a, rule, variant))
-    streamed, kernel = streamed_side(b, rule, variant), _kernel(variant)
+    source = computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
+    side, streamed = (
+        kept_side(a, ("pairs",), source, row_side),
+        kept_side(b, ("streamed",), source, column_side),
+    )
+    variant, table, kernel = source.variant, source.table, _kernel(source.variant)
 
     def run(piece: slice) -> None:
         kernel(
             sets_of(a), side, sets_of(b), streamed, rows_a[piece], rows_b[piece],
-            table, slots_for(a), _workspace(variant, a, side, b), crew.stop, found[piece],
+            table, slots_for(a), _workspace(variant, a, side, b), threads.stop, found[piece],
         )  # fmt: skip
 
     cuts = cuts_of((n + 4 * LANES) * m, _PIECE_CELLS).tolist()
-    crew.share(run, list(map(slice, cuts, cuts[1:])))
+    threads.share(run, list(map(slice, cuts, cuts[1:])))
     return found
 
 

@@ -16,10 +16,10 @@ from gpuseq.backends.cpu.scratch import scratch, slots_for
 from gpuseq.measure.blocks import Block
 from gpuseq.simd.compiling import compiled
 from gpuseq.simd.vectors import AVX512, aligned
+from gpuseq.support.thresholds import thresholds
 
 STRIP_CELLS = 4096
 GROUP_BYTES = 128 if AVX512 else 64
-_MAX_DENSE_BYTES = 24 << 20
 _OUTLIER_COST = 1.5
 """What a set costs when it is kept out of the lanes, against 1 for a cell in them."""
 
@@ -51,20 +51,25 @@ class Panel(NamedTuple):
 
 
 class Split(NamedTuple):
-    """A block's non-empty sequences, longest first, parted into those too long to level and the rest."""
+    """A block's non-empty sequences, longest first.
+
+    The `outliers` are so long that their lanes would tower over the others, and leave those as padding. The
+    `body` is the rest.
+    """
 
     outliers: NDArray[np.int64]
     body: NDArray[np.int64]
 
 
 def split(block: Block, lanes: int) -> Split:
-    if ("split", lanes) not in block.memo:
+    def cheapest() -> Split:
         order = np.argsort(-block.lengths, kind="stable")[: np.count_nonzero(block.lengths)]
         lengths = np.append(block.lengths[order], 0)
         remaining = np.cumsum(lengths[::-1])[::-1]
         cost = np.maximum(lengths * lanes, remaining) + _OUTLIER_COST * (remaining[0] - remaining)
-        block.memo["split", lanes] = Split(order[: cost.argmin()], order[cost.argmin() :])
-    return block.memo["split", lanes]
+        return Split(order[: cost.argmin()], order[cost.argmin() :])
+
+    return block.prepared.get(("split", lanes), cheapest)
 
 
 def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
@@ -78,7 +83,7 @@ def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
 
     size, strips = len(block.codes), len(cell_sets) // STRIP_CELLS
     items, slots, places = np.empty(size + 1, np.uint32), np.empty(size, np.int64), np.empty(size, np.uint16)
-    dense = scratch("dense", _MAX_DENSE_BYTES, np.uint8)
+    dense = scratch("dense", thresholds().panel_index_bytes, np.uint8)
     strip_items = np.zeros(strips + 1, np.int64)
     place_count, dense_count = _index(
         sets_of(block), cell_sets, slots_for(block), strip_items, items, slots, places, dense

@@ -1,40 +1,33 @@
 """What the kernels need of a block, made once."""
 
 from collections.abc import Callable
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cache import BlockCache
-from gpuseq.backends.cpu import sources
 from gpuseq.backends.cpu.counts import Sets
-from gpuseq.backends.cpu.sources import Side, Variant
+from gpuseq.backends.cpu.sources import Side, Source
 from gpuseq.measure.blocks import Block
-from gpuseq.measure.gains import GainRule
-
-cached = BlockCache(160 << 20).get
 
 _UNWEIGHTED = np.empty(0, np.int64)
 
 
 def sets_of(block: Block) -> Sets:
-    if "sets" not in block.memo:
+    def read_only_views() -> Sets:
         weights = _UNWEIGHTED if block.weights is None else block.weights
         arrays = block.sequence_offsets, block.set_offsets, block.codes.view(np.uint32), weights
         views: list[NDArray] = [array.view() for array in arrays]
-        for view in views:  # Numba would compile again for each mix of writable and read-only arrays
+        for view in views:  # Numba would compile again for each mix of writable and read-only arrays.
             view.flags.writeable = False
-        block.memo["sets"] = Sets(*views)
-    return block.memo["sets"]
+        return Sets(*views)
+
+    return block.prepared.get("sets", read_only_views)
 
 
-def cached_side(block: Block, name: tuple, rule: GainRule, build: Callable[[], Side]) -> Side:
-    """A rule with a table is made anew for each call, so what follows from it is not worth keeping."""
-    return cached(block, (*name, rule), build) if isinstance(rule.cost, str) else build()
-
-
-def streamed_side(block: Block, rule: GainRule, variant: Variant) -> Side:
-    return cached_side(block, ("streamed", variant), rule, lambda: sources.column_side(block, rule, variant))
+def kept_side(block: Block, name: tuple, source: Source, build: Callable[[Block, Source], Side]) -> Side:
+    """The reference to the rule is weak, or the block would keep the rule's table alive."""
+    return block.prepared.get_bulky((*name, source.variant), lambda: build(block, source), ref(source.rule))
 
 
 def cuts_of(costs: NDArray, size: int) -> NDArray[np.int64]:

@@ -1,13 +1,13 @@
 """Three ways from a vector of intersection sizes to a vector of gains, and the choice between them.
 
-- "shuffle": the sizes on the lane side are so few and small that all their gains against one set fit in
-  a register. Counts start at each size's place in that table, so a gain is one permute. Where the gains
-  share a factor that brings them into 16 bits, as Jaccard's do for sets of up to six, lanes are doubled.
-- "formula": the similarity is computed in float32.
-- "table": costs are gathered from a `CostTable`.
+- "shuffle" reads a `SmallTable`. Its row for one streamed set fits in a register, and each count starts
+  from its own set's place in that row, so a gain is one permute instruction. Where the table's gains fit
+  in 16 bits, as Jaccard's do for sets of up to six items, a vector has twice as many lanes.
+- "formula" computes a `Formula` in float32.
+- "table" gathers costs from a `Table`.
 """
 
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from gpuseq.measure import costs
 from gpuseq.measure.blocks import Block
-from gpuseq.measure.gains import CostTable, GainRule
-from gpuseq.sequences import ragged
+from gpuseq.measure.gains import GainRule, SmallTable
+from gpuseq.measure.sources import Formula, Table, ranks
 from gpuseq.simd.compiling import inlined
 from gpuseq.simd.lookups import (
     CAN_SHUFFLE,
@@ -31,6 +31,7 @@ from gpuseq.simd.lookups import (
 from gpuseq.simd.vectors import Vector, convert, elementwise, load, operation, splat
 
 _MAX_SHUFFLE_TABLES = 1024
+_NO_TABLE = np.empty((0, 0), np.int32)
 
 
 class Variant(NamedTuple):
@@ -58,94 +59,67 @@ class Side(NamedTuple):
 
 
 class Source(NamedTuple):
-    """`factor` times the kernel's gains are the rule's."""
+    """A rule as a kernel takes it. `factor` times the kernel's gains are the rule's."""
 
     rule: GainRule
     variant: Variant
     table: NDArray
-    factor: int = 1
+    small: SmallTable | None = None
+
+    @property
+    def factor(self) -> int:
+        return 1 if self.small is None else self.small.factor
 
 
 def choose(rows: Block, columns: Block, rule: GainRule) -> Source:
     """The fastest source for sweeping `columns` past a panel of `rows`."""
     few = rows.largest_size < SHUFFLE_ENTRIES and len(columns.distinct_sizes) <= _MAX_SHUFFLE_TABLES
-    if CAN_SHUFFLE and few and rows.weights is None and len(rows.codes) and rule.largest < 2**31:
-        p, q = tuple(rows.distinct_sizes.tolist()), tuple(columns.distinct_sizes.tolist())
-        if sum(max(size, 1) + 1 for size in p) <= SHUFFLE_ENTRIES:
-            short = min(rows.lengths.max(), columns.lengths.max()) <= 1 << 16
-            return (_remembered_shuffle if isinstance(rule.cost, str) else _shuffle)(rule, p, q, bool(short))
+    plain = rows.weights is None and len(rows.codes) and rule.largest < 2**31
+    if CAN_SHUFFLE and few and plain and (np.maximum(rows.distinct_sizes, 1) + 1).sum() <= SHUFFLE_ENTRIES:
+        small = SmallTable.of(rule, rows.distinct_sizes, columns.distinct_sizes)
+        width, short = small.gains.shape[1], min(rows.lengths.max(), columns.lengths.max()) <= 1 << 16
+        entries = SHORT_SHUFFLE_ENTRIES if width <= SHORT_SHUFFLE_ENTRIES else SHUFFLE_ENTRIES
+        table = np.zeros(
+            (len(small.gains), entries), np.uint16 if short and small.gains.max() < 1 << 16 else np.int32
+        )
+        table[:, :width] = small.gains
+        variant = Variant("shuffle", np.dtype(np.uint8), table.dtype, entries=entries)
+        return Source(rule, variant, shuffle_layout(table), small)
     return computed(rows, columns, rule, np.dtype(np.int32 if rule.largest < 2**31 else np.int64))
 
 
 def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> Source:
     """The source that suits any sizes. Rare needs share a kernel, so that there are few to compile."""
-    if isinstance(rule.cost, CostTable):
-        state = np.promote_types(state, rule.cost.values.dtype)
-    most_common, weighted = min(rows.largest_size, columns.largest_size), rows.weights is not None
+    source, weighted = rule.source, rows.weights is not None
+    if isinstance(source, Table):
+        state = np.promote_types(state, source.values.dtype)
+    most_common = min(rows.largest_size, columns.largest_size) if len(rows.codes) else 0
     counters = (np.int32, np.int64) if weighted or state == np.int64 else (np.uint8, np.uint16, np.int32)
     counter = next(np.dtype(kind) for kind in counters if most_common <= np.iinfo(kind).max)
-    row_credits = rule.credit_a.sizes is not None or state == np.int64
-    if isinstance(rule.cost, CostTable):
-        return Source(rule, Variant("table", counter, state, weighted, row_credits), rule.cost.values)
-    return Source(
-        rule,
-        Variant("formula", counter, state, weighted, row_credits, str(rule.cost), rule.flipped),
-        _NO_TABLE,
-    )
+    common = counter, state, weighted, rule.credit_a.sizes is not None or state == np.int64
+    if isinstance(source, Table):
+        return Source(rule, Variant("table", *common), source.values)
+    assert isinstance(source, Formula)
+    return Source(rule, Variant("formula", *common, source.name, source.flipped), _NO_TABLE)
 
 
-_NO_TABLE = np.empty((0, 0), np.int32)
-
-
-def _shuffle(rule: GainRule, sizes_p: tuple[int, ...], sizes_q: tuple[int, ...], short: bool) -> Source:
-    starts = _shuffle_starts(np.array(sizes_p))
-    c, p, q = ragged.positions(starts), np.array(sizes_p)[ragged.owners(starts)], np.array(sizes_q)[:, None]
-    entries = SHORT_SHUFFLE_ENTRIES if len(c) <= SHORT_SHUFFLE_ENTRIES else SHUFFLE_ENTRIES
-    gains = np.zeros((len(q), entries), np.int64)
-    gains[:, : len(c)] = rule(np.minimum(c, np.maximum(q, 1)), p, q)
-    factor = max(1, int(np.gcd.reduce(gains, axis=None)))
-    state = np.dtype(np.uint16 if short and gains.max() // factor < 1 << 16 else np.int32)
-    return Source(
-        rule,
-        Variant("shuffle", np.dtype(np.uint8), state, entries=entries),
-        shuffle_layout((gains // factor).astype(state)),
-        factor,
-    )
-
-
-_remembered_shuffle = lru_cache(maxsize=256)(_shuffle)
-
-
-def _shuffle_starts(sizes: NDArray) -> NDArray[np.int64]:
-    return ragged.offsets_of(np.maximum(sizes, 1) + 1)
-
-
-def _ranks(block: Block, among: NDArray) -> NDArray[np.int64]:
-    if block.largest_size > len(block.sizes):
-        return np.searchsorted(among, block.sizes)
-    return np.searchsorted(among, np.arange(block.largest_size + 1))[block.sizes]
-
-
-def row_side(block: Block, rule: GainRule, variant: Variant) -> Side:
+def row_side(block: Block, source: Source) -> Side:
     """By set, for the side in the lanes. With "shuffle", the keys are where its counts start."""
+    rule, variant, _, small = source
     credits = (rule.credit_a(block.sizes) if variant.row_credits else np.empty(0)).astype(variant.state)
-    if variant.source == "shuffle":
-        starts = _shuffle_starts(block.distinct_sizes).astype(np.uint8)
-        return Side(starts[_ranks(block, block.distinct_sizes)], credits)
-    if isinstance(rule.cost, CostTable):
-        return Side(_ranks(block, rule.cost.sizes_a).astype(np.int32), credits)
-    return Side(np.maximum(block.sizes, 1).astype(np.float32), credits)
+    keys = rule.source.keys_a(block.sizes) if small is None else small.starts[block.sizes]
+    return Side(keys.astype(np.int32) if variant.source == "table" else keys, credits)
 
 
-def column_side(block: Block, rule: GainRule, variant: Variant) -> Side:
-    """By set, for the side that streams past."""
-    if variant.source == "shuffle":
-        return Side(_ranks(block, block.distinct_sizes) * variant.entries, np.empty(0, variant.state))
-    credits = rule.credit_b(block.sizes) + (0 if variant.row_credits else rule.credit_a.units[0])
-    if isinstance(rule.cost, CostTable):
-        starts = rule.cost.starts[_ranks(block, rule.cost.sizes_b)] * len(rule.cost.sizes_a)
-        return Side(starts, credits.astype(variant.state))
-    return Side(np.maximum(block.sizes, 1).astype(np.float32), (credits - costs.UNIT).astype(variant.state))
+def column_side(block: Block, source: Source) -> Side:
+    """By set, for the side that streams past. Its credits hold every constant part of the gain."""
+    rule, variant, _, small = source
+    if small is not None:
+        return Side(ranks(block.sizes, small.sizes_b) * variant.entries, np.empty(0, variant.state))
+    constant = (0 if variant.row_credits else rule.credit_a.units[0]) - (costs.UNIT if variant.formula else 0)
+    return Side(
+        rule.source.keys_b(block.sizes), (rule.credit_b(block.sizes) + constant).astype(variant.state)
+    )
 
 
 @cache

@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets, counting
 from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_CELLS, Panel, build
-from gpuseq.backends.cpu.prepared import cached, cached_side, cuts_of, sets_of, streamed_side
+from gpuseq.backends.cpu.prepared import cuts_of, kept_side, sets_of
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
-from gpuseq.backends.cpu.sources import Side, Source, Variant, gain_functions, row_side
-from gpuseq.backends.crew import Crew
+from gpuseq.backends.cpu.sources import Side, Source, Variant, column_side, gain_functions, row_side
+from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.simd.atomics import is_raised, take_ticket
 from gpuseq.simd.compiling import compiled, inlined
@@ -41,25 +41,26 @@ _RUN_SETS = 1024
 """How many sets stream past a strip before the next: enough to repay loading its index into the cache."""
 _SETS_PER_SEQUENCE = 8
 _STRIDE = STRIP_CELLS + 320
-"""Between the columns' counts: skewed, or they would compete for the same cache sets."""
+"""The distance between the counts of two sets in flight. At a power of two they would evict each other."""
 
 
 def sweep(
     rows: Block, members: NDArray, columns: Block, sequences: NDArray,
-    source: Source, triangle: bool, gains: NDArray, crew: Crew,
+    source: Source, triangle: bool, gains: NDArray, threads: Threads,
 ) -> None:  # fmt: skip
     """Set `gains[sequence, member]`, with the `members` of `rows` in the lanes, as side a of the rule.
 
-    With `triangle`, a sequence that is itself a member skips the rows above its own. The members that
-    start up there get too little gain, and their true value is at `gains[member, sequence]`.
+    With `triangle`, a sequence that is itself a member skips the panel's rows above the one where it starts.
+    Its entries for members that start in those rows are then too low, and the right value of each is at
+    `gains[member, sequence]`.
     """
     if not len(members):
         return
-    rule, variant, table, factor = source
-    layout = (int(members[0]), len(members), variant.lanes)
-    panel = cached(rows, layout, lambda: build(rows, members, variant.lanes))
-    side = cached_side(rows, (*layout, variant), rule, lambda: _by_cell(row_side(rows, rule, variant), panel))
-    streamed, lengths = streamed_side(columns, rule, variant), columns.lengths[sequences]
+    variant, table, factor = source.variant, source.table, source.factor
+    layout = ("panel", int(members[0]), len(members), variant.lanes)
+    panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant.lanes))
+    side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel))
+    streamed, lengths = kept_side(columns, ("streamed",), source, column_side), columns.lengths[sequences]
     cuts, tickets = cuts_of(lengths + _SETS_PER_SEQUENCE, _RUN_SETS), np.zeros(1, np.int64)
     longest_run = min(len(sequences), _RUN_SETS // _SETS_PER_SEQUENCE + 1), _RUN_SETS + int(lengths.max())
     # Flat, so that a transposed `gains` needs no kernel of its own.
@@ -68,10 +69,11 @@ def sweep(
     def run(_: int) -> None:
         kernel(
             panel, side, sets_of(columns), streamed, sequences, cuts, tickets, triangle, table, factor,
-            slots_for(rows), _workspace(variant, columns, *longest_run, len(members)), crew.stop, flat, steps,
+            slots_for(rows), _workspace(variant, columns, *longest_run, len(members)),
+            threads.stop, flat, steps,
         )  # fmt: skip
 
-    crew.share(run, range(min(crew.size, len(cuts) - 1)))
+    threads.share(run, range(min(threads.available, len(cuts) - 1)))
 
 
 def _by_cell(side: Side, panel: Panel) -> Side:

@@ -12,11 +12,12 @@ import warnings
 from importlib.util import find_spec
 from typing import Any
 
+from gpuseq.backends import BackendUnavailableError
 from gpuseq.backends.cuda import runtime
 from gpuseq.backends.cuda.backend import CudaBackend
 from gpuseq.backends.cuda.check import agrees_with_numpy
 from gpuseq.backends.cuda.gpu import WORKERS, Gpu
-from gpuseq.backends.protocol import Backend, BackendUnavailableError
+from gpuseq.backends.protocol import Backend
 
 _NO_DRIVER = (
     "install or update NVIDIA's driver (nvidia-smi must work); a driver for CUDA 12 needs the cuda12 extra"

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.crew import Crew
 from gpuseq.backends.cuda.formulas import distances_kernel
 from gpuseq.backends.cuda.gpu import Budget, Gpu
 from gpuseq.backends.cuda.layout import HEIGHTS, WARP, Layout, lay_out, ranked
 from gpuseq.backends.cuda.sources import PACKET_ITEMS, Sides, choose_source
 from gpuseq.backends.cuda.strips import Strips, build_strips
 from gpuseq.backends.protocol import Array, Backend
+from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
-from gpuseq.measure.scoring import Terms
+from gpuseq.measure.scoring import Pass
 
 # Columns for one warp. In a long run, loading the strip and draining the wavefront hardly count.
 _LONG_RUN, _SHORT_RUN = 1 << 10, 1 << 8
@@ -64,7 +64,7 @@ class CudaBackend(Backend):
             finally:
                 self.stream.synchronize()
 
-    def gains(self, a: Block, b: Block, rule: GainRule, crew: Crew) -> Array:
+    def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> Array:
         gains = self.xp.zeros((len(a), len(b)), np.int64)
         if not (len(a.sizes) and len(b.sizes)):
             return gains
@@ -75,21 +75,21 @@ class CudaBackend(Backend):
         def strips(chosen: tuple[int, ...]) -> Strips:
             return self.gpu.kept(rows, chosen, partial(self._strips, rows, layout, chosen))
 
-        shape = Shape.TRIANGLE if a is b and rule.symmetric else Shape.RECTANGLE
+        shape = Shape.TRIANGLE if triangle else Shape.RECTANGLE
         strides = sides.in_rule_order(len(b), 1)
-        self._sweep(sides, rule, layout, strips, visits, shape, (gains, *strides), crew)
+        self._sweep(sides, rule, layout, strips, visits, shape, (gains, *strides), threads)
         return gains
 
     def paired_gains(
-        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, crew: Crew
+        self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, threads: Threads
     ) -> Array:
         gains = self.xp.zeros(len(rows_a), np.int64)
         if not (len(a.sizes) and len(b.sizes)):
-            return gains
+            return gains.get()
         layout = lay_out(a, rows_a)
         visits, strips = self._visits(b, rows_b[layout.order]), partial(self._strips, a, layout)
-        self._sweep(Sides(a, b, False), rule, layout, strips, visits, Shape.PAIRED, (gains, 1, 0), crew)
-        return gains
+        self._sweep(Sides(a, b, False), rule, layout, strips, visits, Shape.PAIRED, (gains, 1, 0), threads)
+        return gains.get()
 
     def _strips(self, block: Block, layout: Layout, chosen: tuple[int, ...]) -> Strips:
         return build_strips(self.gpu, block, layout.lanes_of(chosen))
@@ -107,7 +107,7 @@ class CudaBackend(Backend):
         visits: Visits,
         shape: Shape,
         results: tuple[Array, int, int],
-        crew: Crew,
+        threads: Threads,
     ) -> None:
         """Stream the visits past every strip. `results` comes with its strides for lanes and visits."""
         source, column_count = choose_source(sides, rule), len(sides.columns.sizes)
@@ -121,16 +121,16 @@ class CudaBackend(Backend):
         for chosen in layout.launches(bands):
             *strips, tile_bytes = get_strips(chosen)
             blocks = blocks_per_strip(len(chosen), count, column_count, warps, self.gpu.multiprocessors)
-            grid, threads = (len(chosen), 1 if paired else blocks), warps * WARP
+            grid, size = (len(chosen), 1 if paired else blocks), warps * WARP
             columns = visits.longest_route(count if paired else blocks * warps)
             pauses = columns > stretch
             kernel, shared_bytes = source.variant(tile_bytes, self.gpu.shared_bytes, pauses)
-            saved = self.xp.empty((*grid, threads, HEIGHTS[0] + 1), source.score) if pauses else None
+            saved = self.xp.empty((*grid, size, HEIGHTS[0] + 1), source.score) if pauses else None
             for first in range(0, columns, stretch):
-                crew.check()
+                threads.raise_if_cancelled()
                 kernel(
                     grid,
-                    threads,
+                    size,
                     *strips,
                     *(visits.fields, count, shape, *borders, column_count),
                     *(first, stretch, saved),
@@ -142,15 +142,8 @@ class CudaBackend(Backend):
                 self.stream.synchronize()
             borders.reverse()
 
-    def distances(
-        self,
-        gains: Array,
-        n: NDArray,
-        m: NDArray,
-        totals: tuple[NDArray, NDArray],
-        terms: Terms,
-        dtype: DTypeLike,
-    ) -> Array:
+    def _finish(self, gains: Array, a: Block, b: Block, step: Pass, dtype: DTypeLike) -> Array:
+        n, m, totals, terms = a.lengths, b.lengths, step.totals(a, b), step.terms
         distances = self.xp.empty(gains.shape, dtype)
         if distances.size:
             rows, columns = (
@@ -167,12 +160,14 @@ class CudaBackend(Backend):
             kernel(grid, threads, gains, rows, len(n), columns, len(m), *constants, distances)
         return distances
 
-    def to_host(self, array: Array) -> NDArray:
-        return array.get()
+    def to_host(self, *arrays: Array) -> tuple[NDArray, ...]:
+        return tuple(array if isinstance(array, np.ndarray) else array.get() for array in arrays)
 
-    def copy(self, source: Array, target: Any) -> None:
+    def copy(self, source: Array, target: Any, threads: Threads) -> None:
         if not isinstance(target, np.ndarray):
-            target[...] = source
+            target[...] = self.xp.asarray(source)
+        elif isinstance(source, np.ndarray):
+            super().copy(source, target, threads)
         elif source.size:
             # Only pinned memory takes a copy at the bus's full speed, and while kernels run.
             step = max(1, _STAGING_BYTES * len(source) // source.nbytes)

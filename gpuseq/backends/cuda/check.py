@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.crew import Crew
 from gpuseq.backends.numpy import NumpyBackend
-from gpuseq.backends.protocol import Backend
+from gpuseq.backends.protocol import Backend, TilePass
+from gpuseq.backends.threads import Threads
 from gpuseq.measure import Measure
 from gpuseq.measure.blocks import encode
 from gpuseq.measure.scoring import plan_passes
@@ -29,19 +29,15 @@ def _expected() -> list[NDArray]:
 
 def _results(backend: Backend) -> list[NDArray]:
     """Sets of up to 5 items take the kernel with a table, and sets of up to 20 the one with a formula."""
-    results, measure = [], Measure()
+    results: list[NDArray] = []
+    measure = Measure()
     with backend.active():
         for largest in 5, 20:
             x, y = encode(_generated(_SHORT, largest), _generated(_LONG, largest), measure)
             (step,) = plan_passes(measure, x, y)
             for a, b in (x, x), (x, y):
-                gains = backend.gains(a, b, step.rule, Crew())
-                distances = backend.distances(
-                    gains, a.lengths, b.lengths, step.totals(a, b), step.terms, "f4"
-                )
-                mirror = np.empty(distances.T.shape, np.float32)
-                backend.copy(distances.T, mirror)
-                results += [backend.to_host(gains), mirror]
+                distances = backend.distances([TilePass(a, b, step, a is b)], np.float32, Threads())
+                results += backend.to_host(distances.T)
     return results
 
 

@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from gpuseq.backends.cuda.runtime import Kernel, kernel
 from gpuseq.measure import costs
@@ -25,9 +24,10 @@ _FLOAT32 = _OPERATORS | {
 _WIDE = _OPERATORS | {
     "divide": "(double({}) / {})",
     "minimum": "smaller({}, {})",
-    "maximum": "larger({}, {})",
     "equal": "({} == {})",
     "not_equal": "({} != {})",
+    "constant": "{}",
+    "absolute": "fabs({})",
     "bitwise_and": "({} & {})",
 }
 
@@ -43,19 +43,11 @@ def cost_expression(name: str, p: str, q: str) -> str:
 
 @cache
 def distances_kernel(normalization: int, dtype: np.dtype) -> Kernel:
-    gain, n, m, credit_a, credit_b = map(_Expression, ("gain", "n", "m", "credit_a", "credit_b"))
-    constants: Any = map(_Expression, Terms._fields[:-1])
-    distance = distance_from_gain(gain, n, m, credit_a, credit_b, Terms._make([*constants, normalization]))
+    def variable(name: str) -> Any:
+        return costs.Traced(name, lambda operation, *x: _WIDE[operation].format(*x))
+
+    gain, n, m, credit_a, credit_b = map(variable, ("gain", "n", "m", "credit_a", "credit_b"))
+    terms = Terms._make([*map(variable, Terms._fields[:-1]), normalization])
+    distance = distance_from_gain(gain, n, m, credit_a, credit_b, terms).value
     real = "float" if dtype == np.float32 else "double"
-    return kernel("distances.cu", "distances", Real=real, DISTANCE=str(distance))
-
-
-class _Expression(NDArrayOperatorsMixin):
-    def __init__(self, code: str) -> None:
-        self.code = code
-
-    def __str__(self) -> str:
-        return self.code
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **keywords: Any) -> "_Expression":
-        return _Expression(_WIDE[ufunc.__name__].format(*operands))
+    return kernel("distances.cu", "distances", Real=real, DISTANCE=distance)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
-from gpuseq.backends.cache import BlockCache
 from gpuseq.backends.protocol import TileLimits
 
 Value = TypeVar("Value")
@@ -48,7 +47,7 @@ class Gpu:
             self.streams = [xp.cuda.Stream(non_blocking=True) for _ in range(WORKERS)]
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         self.shared_bytes: int = attributes["MaxSharedMemoryPerBlockOptin"]
-        self._cache = BlockCache(0)
+        self.prepared_bytes = 0
 
     def free_memory(self) -> int:
         with self.xp.cuda.Device(self.index) as device:
@@ -59,10 +58,12 @@ class Gpu:
     def share_memory(self) -> Budget:
         """Half of what is free goes to the workers, and a quarter to what is kept."""
         free = self.free_memory()
-        self._cache.budget = free // 4
+        self.prepared_bytes = free // 4
         return Budget(free // 2 // WORKERS)
 
-    def kept(self, owner: Any, name: Hashable, build: Callable[[], Value]) -> Value:
+    def kept(
+        self, owner: Any, name: Hashable, build: Callable[[], Value], depends_on: object = None
+    ) -> Value:
         """A value built once for all workers, and kept while `owner` lives and there is room.
 
         Hold on to it until your stream has finished with it: once dropped, its memory goes back to the stream
@@ -74,11 +75,11 @@ class Gpu:
             self.xp.cuda.get_current_stream().synchronize()
             return value
 
-        return self._cache.get(owner, name, finished)
+        return owner.prepared.get_bulky(name, finished, depends_on, self)
 
-    def upload(self, array: Any, dtype: Any) -> Any:
-        """A kept copy of a host array that never changes."""
-        return self.kept(array, dtype, lambda: self.xp.asarray(array.astype(dtype, order="C", copy=False)))
+    def upload(self, block: Any, field: str, dtype: Any) -> Any:
+        """A kept copy of one of a block's arrays."""
+        return self.kept(block, (field, dtype), lambda: self.xp.asarray(getattr(block, field).astype(dtype)))
 
     def describe(self) -> str:
         name = self.xp.cuda.runtime.getDeviceProperties(self.index)["name"].decode()

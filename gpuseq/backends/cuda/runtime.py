@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpuseq
-from gpuseq.backends.protocol import BackendUnavailableError
+from gpuseq.backends import BackendUnavailableError
 from gpuseq.support.extras import install_command
 
 # A fused multiply-add rounds once where the other back ends round twice.

@@ -13,11 +13,9 @@ from gpuseq.backends.cuda.layout import WARP
 from gpuseq.backends.cuda.runtime import Kernel, kernel
 from gpuseq.backends.cuda.strips import PADDED_ITEMS, padded_sets
 from gpuseq.measure.blocks import Block
-from gpuseq.measure.gains import CostTable, GainRule
+from gpuseq.measure.gains import GainRule, SmallTable
+from gpuseq.measure.sources import Formula, Table
 from gpuseq.sequences import ragged
-
-# Where each size of row starts in a column of the small table: aligned to a power of two above the size.
-_FIRST_ENTRIES = np.array([2, 4, 8, 12, 16, 24, 32, 40], "u1")
 
 PACKET_ITEMS = 8
 # As in any_sets.cuh. Larger unweighted sets take the 64-bit kernel, which divides in full.
@@ -56,8 +54,13 @@ class Source(ABC):
 
 
 def choose_source(sides: Sides, rule: GainRule) -> Source:
-    rows, columns, _ = sides
-    if rows.weights is None and max(rows.largest_size, columns.largest_size) <= PADDED_ITEMS:
+    rows, columns, swapped = sides
+    rule = rule.swapped if swapped else rule
+    if (
+        rows.weights is None
+        and len(rows.codes)
+        and max(rows.largest_size, columns.largest_size) <= PADDED_ITEMS
+    ):
         small = SmallSets(sides, rule)
         if int(small.table.max()) * sides.most_matches < 2**32:
             return small
@@ -75,15 +78,9 @@ class SmallSets(Source):
 
     def __init__(self, sides: Sides, rule: GainRule) -> None:
         self.sides = rows, columns, _ = sides
-        commons = np.arange(min(rows.most_codes, columns.most_codes) + 1)
-        cases = np.stack(np.meshgrid(commons, rows.distinct_sizes, columns.distinct_sizes)).reshape(3, -1)
-        common, row, column = cases[:, cases[0] <= np.maximum(cases[1:].min(axis=0), 1)]
-        entries = _FIRST_ENTRIES[row] + common
-        gains = np.zeros((columns.largest_size + 1, entries.max() + 1), np.int64)
-        gains[column, entries] = rule(common, *sides.in_rule_order(row, column))
-        # Most costs of small sets share a large factor. Without it, 32 bits hold far longer sequences.
-        self.scale = max(int(np.gcd.reduce(gains, axis=None)), 1)
-        self.table = gains // self.scale
+        small = SmallTable.of(rule, rows.distinct_sizes, columns.distinct_sizes, aligned=True)
+        self.table = small.gains[np.searchsorted(small.sizes_b, np.arange(columns.largest_size + 1))]
+        self.scale, self.starts = small.factor, small.starts
 
     def variant(self, tile_bytes: int, shared_limit: int, pauses: bool = False) -> tuple[Kernel, int]:
         table_bytes = self.table.size * WARP * 4
@@ -92,9 +89,8 @@ class SmallSets(Source):
 
     @classmethod
     def kernel(cls, items: int, staged: bool, pauses: bool = False) -> Kernel:
-        entries = f"{int.from_bytes(_FIRST_ENTRIES.tobytes(), 'little')}ull"
         # Bitmasks are added two at a time to the first, so an even count is hardly cheaper than the next.
-        macros = {"MOST_ITEMS": max(items | 1, 3), "STAGED": int(staged), "FIRST_ENTRIES": entries}
+        macros = {"MOST_ITEMS": max(items | 1, 3), "STAGED": int(staged)}
         return _gains_kernel(cls.threads, 2, pauses, SCORE="unsigned", **macros)
 
     def arguments(self, gpu: Gpu) -> tuple:
@@ -102,7 +98,16 @@ class SmallSets(Source):
             return gpu.kept(block, "padded sets", lambda: padded_sets(gpu, block))
 
         table = gpu.xp.asarray(self.table.astype(self.score))
-        return sets(self.sides.rows), sets(self.sides.columns), None, None, table, table.shape[1], table.size
+        return (
+            sets(self.sides.rows),
+            sets(self.sides.columns),
+            None,
+            None,
+            table,
+            table.shape[1],
+            table.size,
+            np.int64(int.from_bytes(self.starts.tobytes(), "little")),
+        )
 
 
 class AnySets(Source):
@@ -110,7 +115,7 @@ class AnySets(Source):
 
     def __init__(self, sides: Sides, rule: GainRule) -> None:
         self.sides, self.rule = sides, rule
-        self.table = rule.cost if isinstance(rule.cost, CostTable) else None
+        self.table = rule.source if isinstance(rule.source, Table) else None
         rows, columns, _ = sides
         largest = max(
             rule.largest * max(sides.most_matches, 2),
@@ -122,8 +127,8 @@ class AnySets(Source):
         self.score = np.dtype(np.int32 if largest < 2**31 and divisible else np.int64)
 
     def variant(self, tile_bytes: int, shared_limit: int, pauses: bool = False) -> tuple[Kernel, int]:
-        formula = self.rule.cost if isinstance(self.rule.cost, str) else None
-        backward = self.sides.swapped != self.rule.flipped and not self.rule.symmetric_cost
+        source = self.rule.source
+        formula, backward = (source.name, source.flipped) if isinstance(source, Formula) else (None, False)
         weighted, wide = self.sides.rows.weights is not None, self.score == np.int64
         return self.kernel(formula, backward, weighted, wide, pauses), 0
 
@@ -144,21 +149,19 @@ class AnySets(Source):
     def arguments(self, gpu: Gpu) -> tuple:
         def sets(block: Block, is_a: bool) -> Any:
             # Weakly, or the block would keep the table of every rule that it has met.
-            name = weakref.ref(self.rule), is_a, self.score
-            return gpu.kept(block, name, lambda: gpu.xp.asarray(self._sets(block, is_a)))
+            name, rule = (is_a, self.score), weakref.ref(self.rule)
+            return gpu.kept(block, name, lambda: gpu.xp.asarray(self._sets(block, is_a)), rule)
 
-        rows, columns, swapped = self.sides
+        rows, columns, _ = self.sides
         packets = gpu.kept(columns, "packets", lambda: gpu.xp.asarray(self._packets(columns)))
-        weights = None if rows.weights is None else gpu.upload(rows.weights, self.score)
+        weights = None if rows.weights is None else gpu.upload(rows, "weights", self.score)
         table, width = None, 0
         if self.table:
             values, width = self.table.values, self.table.values.shape[1]
             # A cost above the largest gain is as good as any other, and this one cannot make a score wrap.
             most = np.int64(np.iinfo(self.score).max // 2)
-            table = gpu.kept(
-                values, self.score, lambda: gpu.xp.asarray(np.minimum(values, most).astype(self.score, "C"))
-            )
-        return sets(rows, not swapped), sets(columns, swapped), packets, weights, table, width, 0
+            table = gpu.xp.asarray(np.minimum(values, most).astype(self.score))
+        return sets(rows, True), sets(columns, False), packets, weights, table, width, 0, np.int64(0)
 
     def _packet_offsets(self, block: Block) -> NDArray[np.int64]:
         return ragged.offsets_of(-(-np.diff(block.set_offsets) // PACKET_ITEMS))
@@ -174,16 +177,9 @@ class AnySets(Source):
     def _sets(self, block: Block, is_a: bool) -> NDArray:
         """Every set as a `Set` of any_sets.cuh."""
         credits = (self.rule.credit_a if is_a else self.rule.credit_b)(block.sizes)
-        keys: NDArray
-        if self.table is None:
-            sizes = np.maximum(block.sizes, 1).astype(np.float32)
-            keys = (np.sqrt(sizes) if self.rule.cost in ROOTED_COSTS else sizes).view(np.int32)
-        elif is_a != self.rule.flipped:
-            keys = np.searchsorted(self.table.sizes_a, block.sizes)
-        else:
-            keys = (
-                self.table.starts[np.searchsorted(self.table.sizes_b, block.sizes)]
-                * self.table.values.shape[1]
-            )
+        source = self.rule.source
+        keys = (source.keys_a if is_a else source.keys_b)(block.sizes)
+        if isinstance(source, Formula):
+            keys = (np.sqrt(keys) if source.name in ROOTED_COSTS else keys).view(np.int32)
         offsets = self._packet_offsets(block)
         return np.stack([credits, keys, offsets[:-1], offsets[1:]], axis=1, dtype=self.score)

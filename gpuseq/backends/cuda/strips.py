@@ -61,4 +61,4 @@ def padded_sets(gpu: Gpu, block: Block) -> Array:
 
 
 def _members(gpu: Gpu, block: Block) -> tuple[Array, Array]:
-    return gpu.upload(block.set_offsets, np.int64), gpu.upload(block.codes, np.int32)
+    return gpu.upload(block, "set_offsets", np.int64), gpu.upload(block, "codes", np.int32)

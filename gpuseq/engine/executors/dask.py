@@ -1,112 +1,110 @@
-"""Run a job's tasks on the workers of a Dask cluster."""
+"""Run a reduction's tiles on the workers of a Dask cluster, in batches, and collect their results here."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
-from gpuseq import backends
-from gpuseq.backends.protocol import Backend
-from gpuseq.engine.job import Job
-from gpuseq.measure import require_known
+from gpuseq.backends.choice import NAMES, thread_count
+from gpuseq.backends.numpy import NumpyBackend
+from gpuseq.backends.protocol import TileLimits
+from gpuseq.backends.threads import Threads
+from gpuseq.engine.executors.threads import ThreadExecutor
+from gpuseq.engine.job import CELLS_PER_PAIR
+from gpuseq.engine.reduction import Executor, Reduction
+from gpuseq.engine.tiles import Tile
+from gpuseq.support.checks import require_known
 from gpuseq.support.extras import needs_extra
 from gpuseq.support.progress import Progress, reporting
+from gpuseq.support.thresholds import thresholds
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+with needs_extra("dask", "running on a cluster"):
+    from distributed import Client, as_completed
+    from distributed.comm import resolve_address
 
-# A task's size, in cells: enough tasks to keep unequal workers busy to the end, each worth sending,
-# and none more than seconds of a core's work.
+    from gpuseq.engine.executors import dask_worker
+
 _TASKS_PER_THREAD = 16
-_SMALLEST_TASK, _LARGEST_TASK = 1e6, 2e11
+"""Enough to keep unequal workers busy to the end."""
 _SUBMITTED_PER_THREAD = 2
+"""Tasks are drawn only as workers need them, so the graph stays small, and so does the pile of results."""
+_TILES_PER_TASK, _REDUCED_TILES_PER_TASK = 4, 64
 
 
-class Cluster:
+class DaskExecutor(Executor):
     """A Dask client, or the address of a scheduler, and the options that each worker applies for itself."""
 
-    def __init__(self, client: Any, backend: str, workers: int | None) -> None:
-        with needs_extra("dask", "running on a cluster"):
-            from distributed import Client
+    def __init__(self, client: Any, backend: str, workers: int | None, progress: Progress) -> None:
         if isinstance(client, str):
             _require_address(client)
         elif not isinstance(client, Client) or client.asynchronous:
             raise TypeError(
                 f"client must be a synchronous Dask Client or a scheduler's address; got {client!r}"
             )
-        require_known("backend", backend, backends.NAMES)
-        self._client, self._backend = client, backend
+        require_known("backend", backend, NAMES)
+        self._client, self._backend, self._progress = client, backend, progress
         # A Dask worker already runs a task on each of its cores.
-        self._threads = 1 if workers is None else backends.thread_count(workers)
+        self._threads = 1 if workers is None else thread_count(workers)
 
-    def run(
-        self,
-        job: Job,
-        total: float,
-        plan: Callable[[float], Iterable[Task]],
-        compute: Callable[[Job, Task, list[Backend], Progress], Result],
-        collect: Callable[[Task, Result], float],
-        progress: Progress,
-    ) -> None:
-        """Spread about `total` cells of work.
-
-        Args:
-            plan: Gives the tasks, for a wanted size in cells. They are drawn only as workers need them, so
-                the graph stays small, and so does the pile of results that wait to be collected.
-            compute: Runs on a worker, perhaps twice. It must hand its last argument on as `progress`,
-                which is how a cancelled task is stopped.
-            collect: Runs here, once for each task, and returns the work that it stood for.
-        """
-        from distributed import as_completed
-
-        from gpuseq.engine.executors import dask_worker as shipment
-
+    def run(self, reduction: Reduction) -> None:
         with ExitStack() as stack:
-            client = stack.enter_context(self._connected())
-            name = stack.enter_context(shipment.shipped(client, job, total, self._backend, self._threads))
-            report = stack.enter_context(reporting(progress, total))
-            share = total / (_TASKS_PER_THREAD * _thread_count(client))
-            tasks = enumerate(plan(min(max(share, _SMALLEST_TASK), _LARGEST_TASK)))
-            submitted: dict[Any, Task] = {}
+            client = self._client
+            if isinstance(client, str):
+                client = stack.enter_context(Client(client, set_as_default=False))
+            plugin = dask_worker.JobPlugin(reduction, self._backend, self._threads)
+            name = stack.enter_context(dask_worker.installed(client, plugin))
+            report = stack.enter_context(reporting(self._progress, reduction.work))
+            cores = thread_count(None)
+            here = NumpyBackend(), Threads(stack.enter_context(ThreadPoolExecutor(cores, "gpuseq")), cores)
+
+            tasks = enumerate(
+                batches(reduction, dask_worker.tile_limits(client, name), _thread_count(client))
+            )
+            submitted: dict[Any, list[Tile]] = {}
             stack.callback(lambda: client.cancel(list(submitted)))
             arrivals, done = as_completed(loop=client.loop), 0.0
             while True:
                 room = max(0, _SUBMITTED_PER_THREAD * _thread_count(client) - len(submitted))
-                for number, task in islice(tasks, room):
-                    future = client.submit(shipment.perform, name, compute, task, key=(name, number))
-                    submitted[future] = task
+                for number, batch in islice(tasks, room):
+                    task = dask_worker.Task(batch, [reduction.request(tile) for tile in batch])
+                    future = client.submit(dask_worker.perform, name, task, key=(name, number))
+                    submitted[future] = batch
                     arrivals.add(future)
                 if not submitted:
                     return
                 for future in arrivals.next_batch():
-                    done += collect(submitted.pop(future), future.result())
+                    for tile, result in zip(submitted.pop(future), future.result(), strict=True):
+                        reduction.collect(tile, result, *here)
+                        done += reduction.work_in(tile)
                     report(done)
 
-    @contextmanager
-    def _connected(self) -> Iterator[Any]:
-        from distributed import Client
-
-        if isinstance(self._client, str):
-            with Client(self._client, set_as_default=False) as client:
-                yield client
-        else:
-            yield self._client
+    def here(self) -> Executor:
+        return ThreadExecutor([NumpyBackend()] * thread_count(None), None)
 
 
-def workforce(
-    job: Job, backend: str, workers: int | None, client: Any, work: float, pairs: int, out: Any = None
-) -> list[Backend] | Cluster:
-    """Who does a job, by the keywords of a bulk call. The other arguments are as for `backends.choose`."""
-    if client is None:
-        return backends.choose(backend, workers, work, out, pairs, (job.x, job.y))
-    if out is not None:
-        raise ValueError("out is a GPU array, which a cluster cannot fill: pass a NumPy array")
-    return Cluster(client, backend, workers)
+def batches(reduction: Reduction, limits: list[TileLimits], threads: int) -> Iterator[list[Tile]]:
+    """The tiles of each task, for a cluster of so many threads whose back ends have these limits."""
+    share = reduction.work / (_TASKS_PER_THREAD * threads)
+    share = min(max(share, thresholds().smallest_task), thresholds().largest_task)
+    sets = math.isqrt(int(share))
+    one_share = TileLimits(max(1, sets // math.isqrt(CELLS_PER_PAIR)), sets, 1 << 60)
+    most_tiles = _TILES_PER_TASK if reduction.keeps_every_distance else _REDUCED_TILES_PER_TASK
+    batch: list[Tile] = []
+    load = 0.0
+    for tile in reduction.tiles(reduction.job.tile_limits(one_share, *limits)):
+        work = reduction.work_in(tile)
+        if batch and (load + work > share or len(batch) == most_tiles):
+            yield batch
+            batch, load = [], 0.0
+        batch.append(tile)
+        load += work
+    if batch:
+        yield batch
 
 
 def _require_address(address: str) -> None:
-    from distributed.comm import resolve_address
-
     try:
         resolve_address(address)
     except (ValueError, OSError) as error:
@@ -115,6 +113,6 @@ def _require_address(address: str) -> None:
         ) from error
 
 
-def _thread_count(client: Any) -> int:
+def _thread_count(client: Client) -> int:
     """Workers come and go, and a cluster that scales on demand starts with none."""
     return max(1, sum(client.nthreads().values()))

@@ -4,38 +4,52 @@ It travels as a worker plugin: once to each worker, those that join or restart l
 depend on no data, so the scheduler may place them anywhere, and a dead worker takes nothing with it.
 """
 
+import asyncio
+import dataclasses
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from distributed import Client, Reschedule, Scheduler, Worker, WorkerPlugin, get_worker
 
-from gpuseq import backends
+from gpuseq.backends.choice import choose_backends
+from gpuseq.backends.protocol import Backend, TileLimits
+from gpuseq.backends.threads import Threads
+from gpuseq.engine.executors.threads import run_on_threads
 from gpuseq.engine.job import Job
+from gpuseq.engine.reduction import Reduction
+from gpuseq.engine.tiles import Tile
 from gpuseq.support.memory import readable_bytes
+from gpuseq.support.prepared import cached_property
+from gpuseq.support.thresholds import thresholds
 
 _PREFIX = "gpuseq-"
-_LARGEST_MESSAGE = 4 * 10**9  # msgpack, which frames Dask's messages, counts bytes in 32 bits
 
 _gpus = threading.Lock()
 """A task budgets for all of its worker's GPU memory, so the worker's threads take turns."""
 
 
-class Shipment(WorkerPlugin):
-    def __init__(self, job: Job, work: float, backend: str, threads: int) -> None:
+@dataclasses.dataclass
+class Task:
+    tiles: list[Tile]
+    requests: list[Any]
+
+
+class JobPlugin(WorkerPlugin):
+    def __init__(self, reduction: Reduction, backend: str, threads: int) -> None:
         # Unpickling a job encodes its sequences, which would stall the event loop that receives plugins.
-        self._pickled = cloudpickle.dumps(job)
-        if len(self._pickled) > _LARGEST_MESSAGE:
+        self._pickled = cloudpickle.dumps(reduction.job)
+        if len(self._pickled) > (most := thresholds().largest_message):
             raise ValueError(
                 f"the sequences take {readable_bytes(len(self._pickled))}, and at most "
-                f"{readable_bytes(_LARGEST_MESSAGE)} can go to a Dask worker: split them over several calls"
+                f"{readable_bytes(most)} can go to a Dask worker: split them over several calls"
             )
-        self._choice = backend, threads, work
+        self._compute, self._choice = reduction.compute, (backend, threads, reduction.work)
 
     def setup(self, worker: Worker) -> None:
         self._unpacking, self._withdrawn = threading.Lock(), False
@@ -43,16 +57,31 @@ class Shipment(WorkerPlugin):
     def teardown(self, worker: Worker) -> None:
         self._withdrawn = True
 
-    def perform(self, compute: Callable[..., Any], task: Any) -> Any:
-        with self._unpacking:
-            job = self._job
-        chosen: list[Any] = backends.choose(*self._choice)
-        on_gpu = chosen[0].name == "cuda"
-        if on_gpu and "dask_cuda.initialize" in sys.modules:
+    def backends(self) -> list[Backend]:
+        chosen: list[Any] = choose_backends(*self._choice)
+        if chosen[0].name == "cuda" and "dask_cuda.initialize" in sys.modules:
             # dask-cuda shows each of its workers every GPU, with the worker's own first.
             chosen = [backend for backend in chosen if backend.gpu is chosen[0].gpu]
-        with _gpus if on_gpu else nullcontext():
-            return compute(job, task, chosen, self._stop_if_withdrawn)
+        return chosen
+
+    def perform(self, task: Task) -> list[Any]:
+        """The result of each of the task's tiles, in a form that can be sent."""
+        with self._unpacking:
+            job = self._job
+        results: list[Any] = [None] * len(task.tiles)
+
+        def compute(backend: Backend, k: int, threads: Threads) -> float:
+            result = self._compute(job, task.tiles[k], task.requests[k], backend, threads)
+            if result is not None:
+                results[k] = (
+                    list(result) if isinstance(result, Iterator) else np.array(*backend.to_host(result))
+                )
+            return job.work_in(task.tiles[k])
+
+        backends, work = self.backends(), sum(map(job.work_in, task.tiles))
+        with _gpus if backends[0].name == "cuda" else nullcontext():
+            run_on_threads(compute, range(len(results)), backends, work, self._stop_if_withdrawn)
+        return results
 
     @cached_property
     def _job(self) -> Job:
@@ -64,21 +93,32 @@ class Shipment(WorkerPlugin):
             raise Reschedule
 
 
-def perform(name: str, compute: Callable[..., Any], task: Any) -> Any:
+def perform(name: str, task: Task) -> list[Any]:
     """The body of every task."""
-    shipment: Any = get_worker().plugins[name]
-    return shipment.perform(compute, task)
+    plugin: Any = get_worker().plugins[name]
+    return plugin.perform(task)
+
+
+def tile_limits(client: Client, name: str) -> list[TileLimits]:
+    """The limits of the back ends that the workers chose. A worker that fails here says why in its task."""
+    client.wait_for_workers(1)
+    answers = client.run(_own_limits, name, on_error="ignore").values()
+    return [limits for answer in answers for limits in answer] or [choose_backends("cpu", 1, 0)[0].limits]
+
+
+async def _own_limits(name: str, dask_worker: Any) -> list[TileLimits]:
+    # Loading the kernels takes seconds, in which the worker must go on answering the scheduler.
+    return [backend.limits for backend in await asyncio.to_thread(dask_worker.plugins[name].backends)]
 
 
 @contextmanager
-def shipped(client: Client, job: Job, work: float, backend: str, threads: int) -> Iterator[str]:
+def installed(client: Client, plugin: JobPlugin) -> Iterator[str]:
     """Keep the job on every worker while the block runs, and yield its name there."""
     for orphan in client.run_on_scheduler(_orphans):
         _withdraw(client, orphan)
     name = f"{_PREFIX}{uuid.uuid4().hex}@{client.id}"
-    shipment = Shipment(job, work, backend, threads)
     try:
-        client.register_plugin(shipment, name=name)
+        client.register_plugin(plugin, name=name)
         yield name
     finally:
         _withdraw(client, name)

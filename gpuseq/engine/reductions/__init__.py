@@ -1,1 +1,4 @@
-"""What becomes of tiles."""
+"""Into what a job's tiles go. A `Job` and an `Executor` come in, and the caller's result goes out.
+
+`matrix` keeps every distance in an array, and `store` on disk. `neighbors` keeps those under a cut-off.
+"""

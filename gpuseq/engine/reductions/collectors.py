@@ -1,105 +1,88 @@
-"""What a neighbour search keeps of the distances that it meets.
+"""What a neighbour search keeps of the survivors that it is shown. Keys are those of `backends.cutoffs`."""
 
-A *key* is a float32 distance's bits above a target's index, so keys sort by (distance, index).
-"""
-
+import sys
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import Any, Protocol
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.protocol import Array, Backend
-from gpuseq.sequences import ragged
+from gpuseq.backends.cutoffs import NO_CANDIDATE, key_beyond
 
-_INDEX_BITS = 32
-_NO_TARGET = (1 << _INDEX_BITS) - 1
+_KEYS_WORTH_COMPILING = 20_000
 
 
-def to_keys(distances: Array, targets: Array) -> Array:
-    return distances.view(np.int32).astype(np.int64) << _INDEX_BITS | targets
+class Collector(ABC):
+    most: int | None = None
+    """How many candidates a query keeps, if that is limited."""
 
-
-def from_keys(keys: NDArray[np.int64]) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-    return (keys >> _INDEX_BITS).astype(np.int32).view(np.float32), keys & _NO_TARGET
-
-
-def key_beyond(distance: float) -> int:
-    """The key that every target at up to `distance` is under."""
-    with np.errstate(over="ignore"):
-        return int(to_keys(np.array(distance + 0.0, np.float32), _NO_TARGET))
-
-
-class Collector(Protocol):
-    most: int | None
-    """How many targets a query keeps, if that is limited."""
-
-    def limits(self, queries: NDArray) -> NDArray[np.int64]:
+    @abstractmethod
+    def cutoffs(self, queries: slice) -> NDArray[np.int64]:
         """Only keys under these matter. They never rise, so a stale reading is safe."""
 
+    @abstractmethod
     def add(self, queries: NDArray, keys: NDArray[np.int64]) -> None:
-        """Take keys that are under their queries' limits, or were. Safe from any thread."""
-
-    def found(self) -> tuple[NDArray, NDArray[np.int64]]:
-        """The queries and their keys, in no order."""
-
-    def branch(self, queries: NDArray, targets: NDArray) -> "Callable[[], Collector]":
-        """A picklable maker of a collector for just these queries and targets, each numbered from 0."""
+        """Take keys that are under their queries' cut-offs, or were. Safe from any thread."""
 
 
-class Nearest:
-    """The `k` smallest keys of each query, in order, among those under its `limit`."""
+class Nearest(Collector):
+    """The `k` smallest keys of each query. Each row of `keys` is a heap, with its largest key first."""
 
-    def __init__(self, count: int, k: int, limit: NDArray[np.int64] | None = None) -> None:
-        self.most: int | None = k
-        self.keys = np.full((count, k), key_beyond(np.inf) if limit is None else limit[:, None], np.int64)
-        self._lock = threading.Lock()
+    def __init__(self, count: int, k: int) -> None:
+        self.most, self.keys, self._lock = k, np.full((count, k), key_beyond(np.inf)), threading.Lock()
+        # A small search on NumPy should not have to load Numba.
+        is_small = self.keys.size < _KEYS_WORTH_COMPILING and "numba" not in sys.modules
+        self._push = _push if is_small else _compiled_push()
 
-    def limits(self, queries: NDArray) -> NDArray[np.int64]:
-        return self.keys[queries, -1]
+    def cutoffs(self, queries: slice) -> NDArray[np.int64]:
+        return self.keys[queries, 0].copy()
 
     def add(self, queries: NDArray, keys: NDArray[np.int64]) -> None:
-        order = np.argsort(queries)
-        queries, keys, k, width = queries[order], keys[order], self.keys.shape[1], 8
-        # Most queries bring a few keys and some bring many, so merge in rounds of growing width.
-        while len(queries):
-            starts = np.flatnonzero(np.diff(queries, prepend=-1, append=-1))
-            touched, places = queries[starts[:-1]], ragged.positions(starts)
-            width = max(width, 2 * len(queries) // len(touched))
-            now = places < width
-            merged = np.full((len(touched), k + width), np.iinfo(np.int64).max)
-            merged[ragged.owners(starts)[now], k + places[now]] = keys[now]
-            with self._lock:
-                merged[:, :k] = self.keys[touched]
-                merged.sort(axis=1)
-                self.keys[touched] = merged[:, :k]
-            queries, keys, width = queries[~now], keys[~now], 4 * width
-
-    def found(self) -> tuple[NDArray, NDArray[np.int64]]:
-        real = self.keys & _NO_TARGET != _NO_TARGET
-        return np.nonzero(real)[0], self.keys[real]
-
-    def branch(self, queries: NDArray, targets: NDArray) -> Callable[[], Collector]:
-        return partial(Nearest, len(queries), self.keys.shape[1], self.limits(queries) | _NO_TARGET)
+        with self._lock:
+            self._push(self.keys, queries, keys)
 
 
-class Within:
-    """Every key within a radius. Each query and target stands for `weights` of them in the final result."""
+def _push(heaps: NDArray[np.int64], queries: NDArray, keys: NDArray[np.int64]) -> None:
+    """Each key replaces the largest of its query's heap, if it is smaller, and sinks to its place."""
+    size = heaps.shape[1]
+    for k in range(len(keys)):
+        query, key = queries[k], keys[k]
+        if key >= heaps[query, 0]:
+            continue
+        place = 0
+        for _ in range(size):
+            child = 2 * place + 1
+            if child + 1 < size and heaps[query, child + 1] > heaps[query, child]:
+                child += 1
+            if child >= size or heaps[query, child] <= key:
+                break
+            heaps[query, place] = heaps[query, child]
+            place = child
+        heaps[query, place] = key
 
-    most: int | None = None
 
-    def __init__(self, radius: float, weights: tuple[NDArray, NDArray], max_pairs: int) -> None:
-        self._radius, self._weights, self._room = radius, weights, max_pairs
+@cache
+def _compiled_push() -> Callable[..., None]:
+    from gpuseq.simd.compiling import compiled
+
+    return compiled(_push, _nrt=False)
+
+
+class Within(Collector):
+    """Every key within a radius. Each query and candidate stands for `copies` of them in the final result."""
+
+    def __init__(self, radius: float, copies: tuple[NDArray, NDArray], max_pairs: int) -> None:
+        self._cutoff, self._copies, self._room = key_beyond(radius), copies, max_pairs
         self._found: list[tuple[NDArray, NDArray]] = [(np.empty(0, np.int32), np.empty(0, np.int64))]
         self._lock = threading.Lock()
 
-    def limits(self, queries: NDArray) -> NDArray[np.int64]:
-        return np.full(len(queries), key_beyond(self._radius))
+    def cutoffs(self, queries: slice) -> NDArray[np.int64]:
+        return np.full(queries.stop - queries.start, self._cutoff)
 
     def add(self, queries: NDArray, keys: NDArray[np.int64]) -> None:
-        pairs = int((self._weights[0][queries] * self._weights[1][keys & _NO_TARGET]).sum())
+        pairs = int((self._copies[0][queries] * self._copies[1][keys & NO_CANDIDATE]).sum())
         with self._lock:
             self._room -= pairs
             if self._room < 0:
@@ -107,47 +90,10 @@ class Within:
             self._found.append((queries.astype(np.int32), keys))
 
     def found(self) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """The queries and their keys, in no order."""
         queries, keys = zip(*self._found, strict=True)
         return np.concatenate(queries), np.concatenate(keys)
-
-    def branch(self, queries: NDArray, targets: NDArray) -> Callable[[], Collector]:
-        weights = self._weights[0][queries], self._weights[1][targets]
-        return partial(Within, self._radius, weights, self._room)
 
 
 class TooManyPairsError(MemoryError):
     pass
-
-
-def offer(
-    collector: Collector,
-    backend: Backend,
-    tile: Array,
-    queries: NDArray,
-    targets: NDArray,
-    transposed: bool = False,
-) -> None:
-    """Pass on what matters of a tile of queries by targets, or its transpose. Only that leaves the device."""
-    xp: Any = backend.xp
-    limits, k = collector.limits(queries), collector.most or len(targets)
-    reach = from_keys(limits)[0]
-    cutoffs = xp.asarray(reach)
-    if len(targets) > k and np.isinf(reach).any():
-        by_query = xp.ascontiguousarray(tile.T if transposed else tile)
-        cutoffs = xp.minimum(cutoffs, xp.partition(by_query, k - 1, axis=1)[:, k - 1])
-    places = xp.flatnonzero(tile <= (cutoffs if transposed else cutoffs[:, None]))
-    limits, ids = xp.asarray(limits), xp.asarray(targets)
-
-    # Ties, mostly: only their indices can thin them out.
-    crowded = len(targets) > k and len(places) > tile.size // 16 + k * len(queries)
-    if crowded:
-        keys = to_keys(xp.ascontiguousarray(tile.T if transposed else tile), ids)
-        keys = xp.partition(keys, k, axis=1)[:, :k].ravel()
-        rows = xp.arange(keys.size) // k
-    else:
-        rows, columns = places // tile.shape[1], places % tile.shape[1]
-        if transposed:
-            rows, columns = columns, rows
-        keys = to_keys(tile.ravel()[places], ids[columns])
-    kept = xp.flatnonzero(keys < limits[rows])
-    collector.add(queries[backend.to_host(rows[kept])], backend.to_host(keys[kept]))

@@ -1,46 +1,46 @@
 """The neighbour reductions: search among distinct sequences, then spread the results over their copies."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.engine.duplicates import distinct
+from gpuseq.backends.cutoffs import from_keys, to_keys
+from gpuseq.engine.duplicates import distinct, distinct_sides
 from gpuseq.engine.job import Job
-from gpuseq.engine.reductions.collectors import Collector, Nearest, Within, from_keys, to_keys
-from gpuseq.measure.blocks import Block
+from gpuseq.engine.reduction import Executor
+from gpuseq.engine.reductions.collectors import Nearest, Within
+from gpuseq.engine.reductions.search import Search, length_order
 from gpuseq.sequences import ragged
-
-Scan = Callable[[Block, Block, Collector, Collector | None], None]
-"""`search.scan` with its job, workers and progress filled in."""
 
 _KEYS_AT_ONCE = 1 << 22
 
 
-def nearest(job: Job, k: int, scan: Scan) -> NDArray[np.int64]:
-    """The `k` smallest keys of each query, in order; a query is among its own targets."""
+def nearest(job: Job, k: int, executor: Executor) -> NDArray[np.int64]:
+    """The `k` smallest keys of each query, in order; a query is among its own candidates."""
     x, y = distinct(job.x), distinct(job.y)
     collector = Nearest(len(x.block), min(k, len(y.block)))
-    scan(x.block, y.block, collector, collector if job.mirrored else None)
+    executor.run(Search(job.over(distinct_sides), collector))
     keys = collector.keys
+    keys.sort(axis=1)
     if y.merged:
         # Groups are numbered by their first members, so the k best groups hold the k best members.
         members, step = y.members(), max(1, _KEYS_AT_ONCE // (k * k))
         keys = np.concatenate(
             [_best_members(keys[i : i + step], *members, k) for i in range(0, len(keys), step)]
         )
-    return keys[x.groups] if x.merged else keys
+    return keys[np.argsort(length_order(x.block))[x.groups]]
 
 
 def within(
-    job: Job, radius: float, max_pairs: int, scan: Scan
+    job: Job, radius: float, max_pairs: int, executor: Executor
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each query's keys within the radius, in order, as ragged offsets and keys; again with itself."""
     x, y = distinct(job.x), distinct(job.y)
-    collector = Within(radius, (np.bincount(x.groups), np.bincount(y.groups)), max_pairs)
-    scan(x.block, y.block, collector, collector if job.mirrored else None)
+    order = length_order(x.block).astype(np.int32)
+    collector = Within(radius, (np.bincount(x.groups)[order], np.bincount(y.groups)), max_pairs)
+    executor.run(Search(job.over(distinct_sides), collector))
     queries, keys = collector.found()
     del collector
+    queries = order[queries]
     if y.merged:
         keys, counts = _spread(keys, *y.members(), len(y.groups))
         queries = np.repeat(queries, counts)

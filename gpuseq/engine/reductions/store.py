@@ -1,100 +1,74 @@
-"""The reduction that writes a matrix to a store, chunk by chunk, and skips the chunks that are there."""
+"""The reduction that writes a matrix to a Zarr store, and skips the chunks that are already there."""
 
 import math
 import os
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from gpuseq.backends.crew import Crew
-from gpuseq.backends.protocol import Backend
+from gpuseq.backends.protocol import Backend, TileLimits
+from gpuseq.backends.threads import Threads
 from gpuseq.engine import tiles
-from gpuseq.engine.executors.dask import Cluster
-from gpuseq.engine.executors.local import run
+from gpuseq.engine.executors.threads import InlineExecutor
 from gpuseq.engine.job import Job
-from gpuseq.engine.reductions.matrix import fill_matrix
-from gpuseq.engine.reductions.zarr_store import Store
+from gpuseq.engine.reduction import Executor, Reduction
+from gpuseq.engine.reductions.matrix import Matrix
+from gpuseq.engine.reductions.zarr_store import ZarrStore
 from gpuseq.engine.tiles import Tile
 from gpuseq.measure.blocks import Block
-from gpuseq.support.progress import Progress
+from gpuseq.support.thresholds import thresholds
 
-# Not a power of two: rows that far apart compete for the same cache lines when a chunk is mirrored.
-_CHUNK_SEQUENCES = 2000
-# Long sequences and untabulated costs get smaller chunks, so that a crash loses about a second.
-_CHUNK_SETS = 60_000
-_CHUNK_SETS_UNTABULATED = 4000
+_HOST_COST_SLOWDOWN = 15
+"""A cost that the host evaluates takes about this much squared as long, so a chunk's side is that shorter."""
 
 
-def fill_store(
-    job: Job,
-    path: str | os.PathLike[str],
-    dtype: np.dtype,
-    workforce: list[Backend] | Cluster,
-    progress: Progress,
-) -> Any:
-    """Write or resume the job's matrix, here or on a cluster. Returns it as a read-only Zarr array."""
-    store = Store.claim(path, job, dtype, (_side(job, job.x), _side(job, job.y)))
-    if isinstance(workforce, Cluster):
-        plan, compute = partial(_batches, job, store), partial(_write_batch, store)
-        workforce.run(job, job.work, plan, compute, lambda _, done: done, progress)
-    else:
-        run(partial(_write, job, store), _chunks(job, store), workforce, job.work, progress)
+def fill_store(job: Job, path: str | os.PathLike[str], dtype: np.dtype, executor: Executor) -> Any:
+    """Write or resume the job's matrix. Returns it as a read-only Zarr array."""
+    store = ZarrStore.claim(path, job, dtype, (_chunk_side(job, job.x), _chunk_side(job, job.y)))
+    executor.run(Chunks(job, store))
     return store.finish()
 
 
-def _side(job: Job, block: Block) -> int:
+def _chunk_side(job: Job, block: Block) -> int:
     """The sequences on one side of a chunk. It depends on the job alone, and leaves little padding."""
-    sets = _CHUNK_SETS if job.tabulated else _CHUNK_SETS_UNTABULATED
-    count = max(1, math.ceil(len(block) / _CHUNK_SEQUENCES), math.ceil(len(block.sizes) / sets))
+    sets = thresholds().chunk_sets / (_HOST_COST_SLOWDOWN if job.on_host else 1)
+    count = max(1, math.ceil(len(block) / thresholds().chunk_sequences), math.ceil(len(block.sizes) / sets))
     return max(1, math.ceil(len(block) / count))
 
 
-def _chunks(job: Job, store: Store) -> Iterator[Tile]:
-    rows, columns = (
-        [slice(start, min(start + side, count)) for start in range(0, count, side)]
-        for count, side in zip(job.shape, store.chunks, strict=True)
-    )
-    return tiles.grid(rows, columns, _mirrored(job, store))
+class Chunks(Reduction):
+    """Whoever computes a tile also writes it, so nothing comes back."""
+
+    keeps_every_distance = False
+
+    def __init__(self, job: Job, store: ZarrStore) -> None:
+        self.job, self._store = job, store
+
+    def tiles(self, limits: TileLimits) -> Iterable[Tile]:
+        rows, columns = map(_runs, self.job.shape, self._store.chunks)
+        return tiles.grid(rows, columns, self.job.mirrored and rows == columns)
+
+    def request(self, tile: Tile) -> ZarrStore:
+        return self._store
+
+    @staticmethod
+    def compute(job: Job, tile: Tile, request: ZarrStore, backend: Backend, threads: Threads) -> None:
+        store, corner = request, (tile.rows.start, tile.columns.start)
+        lacks_chunk, lacks_mirror = not store.holds(corner), tile.mirrored and not store.holds(corner[::-1])
+        if lacks_chunk or lacks_mirror:
+            part = job.over(tile.of)
+            values = np.empty(store.chunks, store.dtype)
+            values[len(part.x) :] = values[:, len(part.y) :] = np.nan
+            Matrix(part, values[: len(part.x), : len(part.y)]).fill(InlineExecutor(backend, threads))
+            if lacks_chunk:
+                store.write(corner, values)
+            if lacks_mirror:
+                store.write(corner[::-1], np.ascontiguousarray(values.T))
+
+    def collect(self, tile: Tile, result: None, backend: Backend, threads: Threads) -> None:
+        pass
 
 
-def _mirrored(job: Job, store: Store) -> bool:
-    return job.mirrored and store.chunks[0] == store.chunks[1]
-
-
-def _batches(job: Job, store: Store, share: float) -> Iterator[list[Tile]]:
-    batch, load = [], 0.0
-    for chunk in _chunks(job, store):
-        batch.append(chunk)
-        load += job.work_in(*chunk)
-        if load >= share:
-            yield batch
-            batch, load = [], 0.0
-    if batch:
-        yield batch
-
-
-def _write_batch(
-    store: Store, job: Job, batch: list[Tile], backends: list[Backend], watch: Progress
-) -> float:
-    total = sum(job.work_in(*chunk) for chunk in batch)
-    run(partial(_write, job, store), batch, backends, total, watch)
-    return total
-
-
-def _write(job: Job, store: Store, backend: Backend, chunk: Tile, crew: Crew) -> float:
-    """Make sure of a chunk, and of its mirror image."""
-    image = Tile(chunk.columns, chunk.rows)
-    lacks_chunk = not store.holds(chunk)
-    lacks_image = _mirrored(job, store) and image != chunk and not store.holds(image)
-    if lacks_chunk or lacks_image:
-        x, y = job.x.take(chunk.rows), job.y.take(chunk.columns)
-        values = np.empty(store.chunks, store.dtype)
-        values[len(x) :] = values[:, len(y) :] = np.nan
-        fill_matrix(job, x, y, values[: len(x), : len(y)], [backend], lambda *_: crew.check())
-        if lacks_chunk:
-            store.write(chunk, values)
-        if lacks_image:
-            store.write(image, np.ascontiguousarray(values.T))
-    return job.work_in(*chunk)
+def _runs(count: int, length: int) -> list[slice]:
+    return [slice(start, min(start + length, count)) for start in range(0, count, length)]

@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 
 from gpuseq.engine.job import Job
 from gpuseq.engine.reductions.fingerprint import fingerprints, plain_ids, settings
-from gpuseq.engine.tiles import Tile
 from gpuseq.support.extras import needs_extra
 from gpuseq.support.memory import readable_bytes
 
@@ -36,11 +35,12 @@ _LAYOUT = ("shape", "fill_value", "codecs", "chunk_key_encoding")
 
 
 @dataclasses.dataclass(frozen=True)
-class Store:
+class ZarrStore:
     """All that a writer needs, which is little enough to send with every task.
 
-    Chunks are written here and not through `zarr`, which would copy each several times and could not tell
-    that the store was replaced under it: `drafts` is named after the job, so it is gone by then.
+    Chunks are written here and not through `zarr`, which would copy each several times. Each is drafted in
+    `drafts`, a folder named after the job. If another job's store replaces this one, that folder is gone,
+    so the write fails and cannot spoil the new store.
     """
 
     path: Path
@@ -51,7 +51,7 @@ class Store:
     @classmethod
     def claim(
         cls, path: str | os.PathLike[str], job: Job, dtype: np.dtype, chunks: tuple[int, int]
-    ) -> "Store":
+    ) -> "ZarrStore":
         """Create the job's store, or check that the one at `path` is its own and adopt its chunk shape."""
         folder, digests = _checked_path(path), fingerprints(job)
         layout = {
@@ -77,21 +77,22 @@ class Store:
         drafts.mkdir(exist_ok=True)
         return cls(folder, array.chunks, dtype, drafts)
 
-    def holds(self, chunk: Tile) -> bool:
+    def holds(self, corner: tuple[int, int]) -> bool:
+        """Whether the chunk that starts at this row and column of the matrix is there, and sound."""
         try:
-            raw = np.fromfile(self._file(chunk), np.uint8)
+            raw = np.fromfile(self._file(corner), np.uint8)
         except FileNotFoundError:
             return False
         size = math.prod(self.chunks) * self.dtype.itemsize
-        return len(raw) == size + _CHECKSUM_BYTES and raw[size:].tobytes() == _checksum(raw[:size])
+        return len(raw) == size + _CHECKSUM_BYTES and raw[size:].tobytes() == checksum(raw[:size])
 
-    def write(self, chunk: Tile, values: NDArray) -> None:
-        """Store `values`, which has the full chunk shape even at the matrix's edge."""
-        target, draft = self._file(chunk), self.drafts / uuid.uuid4().hex
+    def write(self, corner: tuple[int, int], values: NDArray) -> None:
+        """ZarrStore `values`, which has the full chunk shape even at the matrix's edge."""
+        target, draft = self._file(corner), self.drafts / uuid.uuid4().hex
         try:
             with draft.open("wb") as file:
                 file.write(values.data)
-                file.write(_checksum(values))
+                file.write(checksum(values))
             target.parent.mkdir(parents=True, exist_ok=True)
             draft.replace(target)
         except OSError as error:
@@ -99,7 +100,7 @@ class Store:
                 draft.unlink()
             self._require_present()
             # A job that finishes first clears away the drafts of the others.
-            if not (isinstance(error, FileNotFoundError) and self.holds(chunk)):
+            if not (isinstance(error, FileNotFoundError) and self.holds(corner)):
                 message = f"cannot write {self.path}: {error.strerror}; the same call resumes from here"
                 raise OSError(error.errno, message) from error
 
@@ -111,8 +112,8 @@ class Store:
                 draft.unlink()
         return zarr.open_array(self.path, mode="r")
 
-    def _file(self, chunk: Tile) -> Path:
-        row, column = (span.start // side for span, side in zip(chunk, self.chunks, strict=True))
+    def _file(self, corner: tuple[int, int]) -> Path:
+        row, column = (start // side for start, side in zip(corner, self.chunks, strict=True))
         return self.path / "c" / str(row) / str(column)
 
     def _require_present(self) -> None:
@@ -122,7 +123,7 @@ class Store:
             )
 
 
-def _checksum(values: NDArray) -> bytes:
+def checksum(values: NDArray) -> bytes:
     return crc32c(values).to_bytes(_CHECKSUM_BYTES, "little")
 
 
@@ -151,6 +152,8 @@ def _create(folder: Path, layout: dict[str, Any]) -> None:
     draft = folder.with_name(f".{uuid.uuid4().hex[:8]}.{folder.name}")
     try:
         zarr.create_array(draft, **layout)
+        with suppress(OSError):  # Windows renames onto no folder, not even an empty one.
+            folder.rmdir()
         draft.rename(folder)
     except OSError as error:
         if not (folder / "zarr.json").exists():

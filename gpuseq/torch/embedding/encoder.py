@@ -3,7 +3,6 @@
 import os
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -14,6 +13,7 @@ from torch.nn.functional import normalize
 from gpuseq.measure import MeasureLike, as_measure
 from gpuseq.sequences import ragged
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.checks import whole_number
 from gpuseq.support.memory import require_memory
 from gpuseq.support.progress import Progress, reporting
 from gpuseq.torch.embedding import storage
@@ -29,7 +29,7 @@ _MEMBERS_AT_ONCE = _PAIRS_AT_ONCE = 1 << 16
 class SequenceEncoder(nn.Module):
     """Maps sequences of sets to unit vectors whose cosines follow a measure. `fit_encoder` trains one.
 
-    A vector is a sum of item embeddings. Each is cut into blocks, and a small network scales each block by
+    A vector is a sum of item embeddings. Each is cut into segments, and a small network scales each by
     how much of the item the sequence has, and where. A second network adds what the length and the set
     sizes say. Untrained, it is close to a random projection of the item histogram's square root.
 
@@ -54,7 +54,7 @@ class SequenceEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.items = tuple(dict.fromkeys(items))
-        self.dimensions = checked_count("dimensions", dimensions, 1, MAX_DIMENSIONS)
+        self.dimensions = whole_number("dimensions", dimensions, 1, MAX_DIMENSIONS)
         self.measure = as_measure(measure)
         self.figures: dict[str, float] = {}
         self._rows = {item: row for row, item in enumerate(self.items)}
@@ -159,12 +159,6 @@ class _Network(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.gain * self.layers((features - self.mean) / self.spread)
-
-
-def checked_count(name: str, value: object, least: int, most: int) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most:,}; got {value!r}")
-    return int(value)
 
 
 def checked_device(name: torch.device | str) -> torch.device:

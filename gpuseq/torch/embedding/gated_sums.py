@@ -1,4 +1,4 @@
-"""Weighted sums of table rows, with a separate weight for each block of columns."""
+"""Weighted sums of table rows, with a separate weight for each segment of columns."""
 
 from typing import Any
 
@@ -35,6 +35,8 @@ class GatedSums(torch.autograd.Function):
 
 
 def _sums(table: Tensor, gates: Tensor, rows: Tensor, offsets: Tensor) -> Tensor:
-    blocks = zip(table, gates.contiguous(), strict=True)
+    segments = zip(table, gates.contiguous(), strict=True)
     starts = offsets[:-1]
-    return torch.stack([embedding_bag(rows, b, starts, mode="sum", per_sample_weights=g) for b, g in blocks])
+    return torch.stack(
+        [embedding_bag(rows, b, starts, mode="sum", per_sample_weights=g) for b, g in segments]
+    )

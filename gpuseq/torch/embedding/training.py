@@ -11,8 +11,9 @@ from gpuseq.measure import Measure, MeasureLike, as_measure
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.checks import whole_number
 from gpuseq.support.progress import Progress, reporting
-from gpuseq.torch.embedding.encoder import MAX_DIMENSIONS, SequenceEncoder, checked_count, checked_device
+from gpuseq.torch.embedding.encoder import MAX_DIMENSIONS, SequenceEncoder, checked_device
 from gpuseq.torch.embedding.evaluation import accuracy, nearest, recall, rms_error
 from gpuseq.torch.embedding.imitation import calibrate, imitate
 from gpuseq.torch.embedding.supervision import class_codes, learn_weights
@@ -59,11 +60,11 @@ def fit_encoder(
     """
     bulk = {"backend": backend, "workers": workers, "client": client}
     X, given, device = pack(X), as_measure(measure), checked_device(device)
-    checked_count("dimensions", dimensions, 1, MAX_DIMENSIONS)
-    steps = min(max(len(X) // 30, 100), 400) if steps is None else checked_count("steps", steps, 1, 10**7)
+    whole_number("dimensions", dimensions, 1, MAX_DIMENSIONS)
+    steps = min(max(len(X) // 30, 100), 400) if steps is None else whole_number("steps", steps, 1, 10**7)
     classes = None if labels is None else class_codes(labels, len(X))
     X = Sequences(X.sequence_offsets, X.set_offsets, X.codes, X.items, X.ids, classes)
-    rng = np.random.default_rng(None if seed is None else checked_count("seed", seed, 0, 2**64 - 1))
+    rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0, 2**64 - 1))
     held, train, pools = _split(X, holdout, steps, rng)
 
     done = itertools.count(1)

@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpuseq.backends import BackendUnavailableError
 from gpuseq.backends.cuda import runtime
-from gpuseq.backends.protocol import BackendUnavailableError
+from gpuseq.support.thresholds import thresholds
 
 WARP, STRIP, RUN, MOST_WARPS = 32, 4, 64, 16
-# About what fills a large GPU. A batch with fewer pairs spreads each over several warps.
-BUSY_WARPS = 2048
 
 
 @cache
@@ -45,7 +44,7 @@ def soft_distance(
     batch, height, width = cost.shape
     strips = math.ceil(width / STRIP)
     lanes, bands = min(WARP, strips), math.ceil(strips / WARP)
-    warps = min(MOST_WARPS, bands, math.ceil(height / RUN), math.ceil(BUSY_WARPS / batch))
+    warps = min(MOST_WARPS, bands, math.ceil(height / RUN), math.ceil(thresholds().soft_busy_warps / batch))
 
     distances, alignment = cost.new_empty(batch), cost.new_zeros(batch, height, width * align)
     shares = cost.new_empty(*alignment.shape, 2)

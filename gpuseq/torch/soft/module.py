@@ -7,8 +7,10 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from gpuseq.measure import Measure, require_known
+from gpuseq.measure import Measure
 from gpuseq.measure.costs import ASYMMETRIC_COSTS, COSTS
+from gpuseq.measure.scoring import normalization_of, normalized
+from gpuseq.support.checks import require_known
 from gpuseq.torch.batches import Batch, DenseBatch, SetBatch
 from gpuseq.torch.soft import tiling
 from gpuseq.torch.soft.checks import (
@@ -174,16 +176,11 @@ class SoftEditDistance(nn.Module):
         return solve(costs[0], insert=self.delete * (1 - a_is_shorter), delete=self.delete * a_is_shorter)
 
     def _normalized(self, distance: Tensor, n: Tensor, m: Tensor) -> Tensor:
-        if self.normalize == "metric":
-            # The magnitude keeps the divisor positive where the soft distance is negative.
-            unmatched = self.delete * (n + m).clamp(min=1).to(distance.dtype)
-            return (2 * distance / (unmatched + distance.abs())).to(distance.dtype)
-        if self.normalize == "length" and self.kind == "edit":
-            return distance / torch.maximum(n, m).clamp(min=1)
-        if self.normalize == "length":
-            shorter = torch.minimum(n, m)
-            return (distance + ((shorter == 0) & (n != m))) / shorter.clamp(min=1)
-        return distance
+        if self.normalize is None:
+            return distance
+        shorter, longer = (length.to(distance.dtype) for length in (n.minimum(m), n.maximum(m)))
+        normalization = normalization_of(self.kind, self.normalize)
+        return normalized(distance, shorter, longer, 1, self.delete, normalization).to(distance.dtype)
 
 
 def _check_measure(

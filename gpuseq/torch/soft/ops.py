@@ -28,10 +28,10 @@ def _run(cost: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
         raise ValueError(
             "the lengths and prices must have one entry for each pair, on the device of the cost"
         )
-    return _route(cost).soft_distance(cost, *rest)
+    return implementation_for(cost).soft_distance(cost, *rest)
 
 
-def _route(cost: Tensor) -> ModuleType:
+def implementation_for(cost: Tensor) -> ModuleType:
     if not cost.numel():
         return plain
     return cpu if cost.is_cpu else cuda if cost.is_cuda and cuda.is_usable(cost.device) else plain

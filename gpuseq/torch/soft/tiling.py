@@ -10,13 +10,14 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
+from gpuseq.support.thresholds import thresholds
 from gpuseq.torch.batches import Batch
 
 Costs: TypeAlias = Callable[[Batch, Batch], list[Tensor]]
 Distance: TypeAlias = Callable[[list[Tensor], Tensor, Tensor], Tensor]
 
 # Cells in a tile: few enough for the cache of each CPU thread, and enough to fill a GPU.
-CPU_TILE, DEVICE_TILE = 3 << 17, 1 << 27
+DEVICE_TILE = 1 << 27
 
 
 def paired(costs: Costs, distance: Distance, x: Batch, y: Batch) -> Tensor:
@@ -54,7 +55,7 @@ def all_pairs(costs: Costs, distance: Distance, x: Batch, y: Batch) -> Tensor:
 def _budget(batch: Batch) -> float:
     if torch.compiler.is_compiling():
         return math.inf  # a graph cannot depend on the lengths
-    return CPU_TILE * torch.get_num_threads() if batch.lengths.is_cpu else DEVICE_TILE
+    return thresholds().soft_cpu_tile * torch.get_num_threads() if batch.lengths.is_cpu else DEVICE_TILE
 
 
 def _similar(sizes: Tensor, budget: float) -> list[Tensor]:

@@ -9,13 +9,11 @@ import numpy as np
 import pytest
 
 import gpuseq
-from gpuseq import backends
-from gpuseq.backends import BackendUnavailableError, cuda
-from gpuseq.backends.crew import Crew
+from gpuseq.backends import BackendUnavailableError, choice, cuda
 from gpuseq.backends.cuda import backend as cuda_backend
 from gpuseq.backends.cuda import runtime
+from gpuseq.backends.threads import Threads
 from gpuseq.datasets import Uniform, make_sequences
-from gpuseq.engine.executors import local as runner
 from gpuseq.engine.job import Job
 from tests.emulator import devices, emulated, launcher
 from tests.emulator.devices import Gpu
@@ -30,8 +28,8 @@ def expected():
 
 
 @pytest.fixture(autouse=True)
-def _threads_for_small_jobs(monkeypatch):
-    monkeypatch.setattr(runner, "_WORTH_THREADS", 0)
+def _threads_for_small_jobs(tune):
+    tune(worth_threads=0)
 
 
 def launches_during(gpus, run):
@@ -83,11 +81,11 @@ def test_a_device_array_is_filled_by_its_own_gpu_in_stream_order(expected):
 
 
 def test_a_long_pair_takes_many_launches_and_stops_between_them():
-    job, gpu, crew = Job(["ab" * 5000], ["ba" * 10], "edit"), Gpu(0), Crew()
+    job, gpu, crew = Job(["ab" * 5000], ["ba" * 10], "edit"), Gpu(0), Threads()
     with emulated(gpu), (worker := cuda.workers()[0]).active():
 
         def run():
-            return worker.gains(job.x, job.y, job.passes[0].rule, crew)
+            return worker.gains(job.x, job.y, job.passes[0].rule, False, crew)
 
         run()
         assert launches_during([gpu], run)[1] >= 10_000 // 1024
@@ -127,13 +125,12 @@ def test_a_faulty_gpu_is_left_out_with_one_warning():
         ("compiler", 'Failure finding "libnvrtc.so.13": No such file\nand more', r'install "\.\[cuda13\]"'),
     ],
 )
-def test_cuda_raises_with_the_cure_and_auto_warns_once(monkeypatch, expected, broken, error, cure):
+def test_cuda_raises_with_the_cure_and_auto_warns_once(monkeypatch, tune, expected, broken, error, cure):
     def fail(**keywords):
         raise RuntimeError(error)
 
-    monkeypatch.setattr(backends, "_WORTH_A_GPU", 0)
-    monkeypatch.setattr(backends, "_PAIRS_FOR_A_GPU", 0)
-    monkeypatch.setattr(backends, "_warned_of_gpu", False)
+    tune(worth_a_gpu=0, pairs_for_a_gpu=0)
+    monkeypatch.setattr(choice, "_warned_of_gpu", False)
     monkeypatch.setattr(cuda, "is_installed", lambda: True)
     with emulated(Gpu(0)) as xp:
         monkeypatch.setattr(

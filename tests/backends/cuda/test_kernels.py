@@ -17,6 +17,7 @@ from gpuseq.backends.cuda import backend as cuda_backend
 from gpuseq.backends.cuda import layout, runtime
 from gpuseq.datasets import Uniform, make_sequences
 from gpuseq.engine.job import Job
+from gpuseq.measure.costs import FORMULAS
 from tests import reference
 from tests.emulator import emulated, launcher
 from tests.emulator.devices import Gpu
@@ -118,7 +119,7 @@ def test_gains_on_both_sides_of_32_bits(backend, length, size):
     assert gpuseq.distance(a, a, Measure(cost="cosine"), backend="cuda") == 0
 
 
-@pytest.mark.parametrize("cost", gpuseq.measure.costs.FORMULAS)
+@pytest.mark.parametrize("cost", FORMULAS)
 @on_each_gpu
 def test_formulas_round_as_numpy_does_on_sizes_past_32_bits(backend, cost):
     weights = dict(enumerate(10 ** np.random.default_rng(0).uniform(-4, 4, 12)))

@@ -31,7 +31,7 @@ def _seed():
 
 @pytest.fixture(params=[cpu, cuda, plain], ids=["cpu", "emulated", "plain"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(ops, "_route", lambda cost: request.param if cost.numel() else plain)
+    monkeypatch.setattr(ops, "implementation_for", lambda cost: request.param if cost.numel() else plain)
     with emulated() if request.param is cuda else nullcontext():
         yield
 
@@ -122,7 +122,7 @@ def test_long_pairs_with_tied_costs_keep_their_gradients_in_float32(length, gamm
     cost = tied_costs(length, length)
     value, expected = scalar_loop(cost[0].double().numpy(), gamma)
     for route in cpu, cuda:
-        monkeypatch.setattr(ops, "_route", lambda _, route=route: route)
+        monkeypatch.setattr(ops, "implementation_for", lambda _, route=route: route)
         with emulated() if route is cuda else nullcontext():
             distance, gradient = with_gradient(cost, gamma=gamma)
         assert distance.item() == pytest.approx(value, rel=1e-6)
@@ -282,8 +282,8 @@ def test_the_operator_guards_its_kernels_from_bad_lengths():
         ([70], [400], 2),  # two warps, each with two bands
     ],
 )
-def test_every_shape_of_launch(route, monkeypatch, lengths_a, lengths_b, busy_warps):
-    monkeypatch.setattr(cuda, "BUSY_WARPS", busy_warps)
+def test_every_shape_of_launch(route, lengths_a, lengths_b, busy_warps, tune):
+    tune(soft_busy_warps=busy_warps)
     cost = padded_with_nan(lengths_a, lengths_b, torch.float32)
     assert_matches_loop(cost, lengths_a, lengths_b, 2e-5, 0.3, insert=0.7, delete=1.2)
 

@@ -15,7 +15,6 @@ from torch.utils.data import DataLoader
 import gpuseq
 from gpuseq.measure.costs import FORMULAS
 from gpuseq.torch import Collate, SoftEditDistance, soft_edit_distance
-from gpuseq.torch.soft import tiling
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -67,7 +66,7 @@ def test_it_meets_the_hard_distance_in_every_form_of_input(options):
 
 
 @pytest.mark.parametrize("form", [sparse, multihot])
-def test_tiles_change_neither_values_nor_gradients(form, monkeypatch):
+def test_tiles_change_neither_values_nor_gradients(form, tune):
     soft = SoftEditDistance(item_weights=torch.rand(7) + 0.1, learn_weights=True, divergence=True)
     (a, lengths_a), (b, lengths_b) = form(NESTED), form(NESTED[::-1])
 
@@ -76,7 +75,7 @@ def test_tiles_change_neither_values_nor_gradients(form, monkeypatch):
         return values, [torch.autograd.grad(value.sum(), soft.parameters()) for value in values]
 
     whole = results()
-    monkeypatch.setattr(tiling, "CPU_TILE", 100)
+    tune(soft_cpu_tile=100)
     assert_close(results(), whole, atol=1e-4, rtol=1e-4)
 
 

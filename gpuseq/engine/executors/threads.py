@@ -1,0 +1,98 @@
+"""Run tasks on this machine, with a thread for each back end, progress, and prompt cancellation."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from itertools import islice
+from typing import TypeVar
+
+from gpuseq.backends.protocol import Backend
+from gpuseq.backends.threads import Threads
+from gpuseq.engine.reduction import Executor, Reduction
+from gpuseq.support.progress import Progress, reporting
+from gpuseq.support.thresholds import thresholds
+
+Task = TypeVar("Task")
+
+_POLL_SECONDS = 0.1
+
+
+class ThreadExecutor(Executor):
+    def __init__(self, backends: list[Backend], progress: Progress, cores: int = 1) -> None:
+        self.backends, self._progress, self._cores = backends, progress, cores
+
+    def run(self, reduction: Reduction) -> None:
+        tiles = reduction.tiles(reduction.job.tile_limits(*(backend.limits for backend in self.backends)))
+        run_on_threads(reduction.perform, tiles, self.backends, reduction.work, self._progress)
+
+    def here(self) -> Executor:
+        return ThreadExecutor(self.backends, None, self._cores)
+
+
+class InlineExecutor(Executor):
+    """Runs a smaller job from inside a task, on that task's own thread and back end."""
+
+    def __init__(self, backend: Backend, threads: Threads) -> None:
+        self._backend, self._threads = backend, threads
+
+    def run(self, reduction: Reduction) -> None:
+        for tile in reduction.tiles(reduction.job.tile_limits(self._backend.limits)):
+            self._threads.raise_if_cancelled()
+            reduction.perform(self._backend, tile, self._threads)
+
+    def here(self) -> Executor:
+        return self
+
+
+def run_on_threads(
+    perform: Callable[[Backend, Task, Threads], float],
+    tasks: Iterable[Task],
+    backends: list[Backend],
+    total: float,
+    progress: Progress,
+) -> None:
+    """Call `perform` on every task, in any order. It returns its part of the `total` work, in cells.
+
+    The calling thread only watches a long job, so it takes Ctrl-C at once. No thread outlives the call,
+    which also makes a later fork safe.
+    """
+    remaining, lock, done = iter(tasks), threading.Lock(), 0.0
+    threaded = total >= thresholds().worth_threads
+    # Drawing a few tasks ahead tells when they run short. From then on, threads share each task.
+    upcoming: deque[Task] = deque()
+    lookahead = 2 * len(backends)
+
+    def serve(backend: Backend, threads: Threads) -> None:
+        nonlocal done
+        finished = 0.0
+        with backend.active():
+            while True:
+                with lock:
+                    done += finished
+                    upcoming.extend(islice(remaining, lookahead - len(upcoming)))
+                    if not upcoming:
+                        return
+                    if len(upcoming) < lookahead and threaded:
+                        threads.available = len(backends)
+                    task = upcoming.popleft()
+                threads.raise_if_cancelled()
+                if not threaded:
+                    report(done)
+                finished = perform(backend, task, threads)
+
+    with reporting(progress, total) as report:
+        if not threaded:
+            serve(backends[0], Threads())
+            return
+        with ThreadPoolExecutor(len(backends), "gpuseq") as pool:
+            threads = Threads(pool)
+            try:
+                running = {pool.submit(serve, backend, threads) for backend in backends}
+                while running:
+                    ended, running = wait(running, _POLL_SECONDS, FIRST_EXCEPTION)
+                    for future in ended:
+                        future.result()
+                    report(done)
+            finally:
+                threads.stop[0] = 1

@@ -1,0 +1,25 @@
+"""Checks of arguments that many calls share, so that all of them refuse the same things in the same words."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+
+class NotWholeError(TypeError, ValueError):
+    """2.5 is as much a wrong value as a wrong type, so callers may catch either."""
+
+
+def require_known(what: str, name: object, known: Sequence[str]) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise ValueError(f"unknown {what} {name!r}; choose from {', '.join(known)}")
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    """`value` as an int, if it is a Python or NumPy integer within the bounds. True and 2.0 are refused."""
+    bounds = f"of at least {least:,}" if most is None else f"from {least:,} to {most:,}"
+    message = f"{name} must be a whole number {bounds}; got {value!r}"
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise NotWholeError(message)
+    if int(value) < least or (most is not None and int(value) > most):
+        raise ValueError(message)
+    return int(value)

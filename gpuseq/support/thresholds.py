@@ -1,0 +1,93 @@
+"""The thresholds that choose a job's route, each with its reason. None of them changes a distance.
+
+Work is counted in cells: one set compared with one set. Tests pass in other values through `using`, so that
+small jobs take the routes of large ones.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Thresholds:
+    # Which back end "auto" takes.
+    small_pair_cells: int = 4096
+    """`distance` scores a pair up to this size in plain Python, in less time than packing it would take."""
+    always_numpy: float = 1000
+    """So few cells take NumPy no longer than a call to compiled code."""
+    numpy_allowance: float = 3e6
+    """Small jobs stay on NumPy until together they have taken about as long as loading the CPU kernels."""
+    worth_a_gpu: float = 2e8
+    """Below this the CPU is done before a GPU would have the data."""
+    pairs_for_a_gpu: int = 256
+    """A pair gets one warp at most, so a few pairs leave a GPU idle, however long they are."""
+    worth_threads: float = 2e7
+    """Below this, starting threads takes longer than it saves."""
+    counting_worth_compiling: float = 5e8
+    """`align` counts shared items with SciPy, up to this many steps: a few seconds, as compiling takes."""
+
+    # How gains reach the kernels.
+    size_table_entries: int = 1 << 24
+    """A cost that is no formula is tabulated by set size, if that takes at most 64 MB."""
+    dense_matrix_cells: int = 1 << 21
+    """Otherwise the host evaluates it for each cell of a tile. Past 16 MB of that, it scans row by row."""
+    panel_index_bytes: int = 24 << 20
+    """A CPU panel indexes its items by rows of bits up to this size, and the rarer ones by lists."""
+
+    # What is computed once, or skipped.
+    worth_merging: float = 1e7
+    """A smaller matrix is done sooner than its duplicate sequences are found."""
+    distinct_share: float = 0.85
+    """With a larger share of distinct sequences, spreading the results out again costs what merging saves."""
+    merged_bytes: int = 256 << 20
+    """The matrix of the distinct sequences is held beside the result, so it must be modest."""
+    bound_share: float = 1.0
+    """Pairs that pass the histogram bound are scored one by one if that takes this share of a tile's time."""
+    prepared_bytes: int = 160 << 20
+    """The kernels' own forms of one collection may take this much of the host's memory."""
+
+    # How a job is cut up.
+    largest_tile: tuple[int, int, int] | None = None
+    """Sequences, sets and items on a tile's side, beyond the limits that each back end states for itself."""
+    chunk_sequences: int = 2000
+    """The side of a Zarr chunk. Rows a power of two apart would compete for cache lines when transposed."""
+    chunk_sets: int = 60_000
+    """Long sequences get smaller chunks, so that a crash loses about a second."""
+    smallest_task: float = 1e6
+    """Less than this is not worth sending to a Dask worker."""
+    largest_task: float = 2e11
+    """Some seconds of one core's work, so that unequal Dask workers finish together."""
+    largest_message: int = 4 * 10**9
+    """Dask frames its messages with msgpack, which counts bytes in 32 bits."""
+    soft_cpu_tile: int = 3 << 17
+    """The soft distance takes this many cells at a time for each thread, so that they stay in its cache."""
+    soft_busy_warps: int = 2048
+    """About what fills a large GPU. A soft batch with fewer pairs spreads each over several warps."""
+
+    # When clustering takes samples. Unlike all the others, the first two can change a result.
+    clustering_matrix: int = 16_000
+    """The most sequences whose matrix is held unasked: it takes 1 GB."""
+    clustering_sample: int = 4000
+    """A sample's matrix takes 64 MB, and a fraction of a second."""
+    clustering_part: int = 4_000_000
+    """Sequences are assigned in parts of about this many items and distances, to bound the working copies."""
+
+
+_current = Thresholds()
+
+
+def thresholds() -> Thresholds:
+    return _current
+
+
+@contextmanager
+def using(**changes: Any) -> Iterator[None]:
+    """Run a block with other thresholds, in every thread of this process."""
+    global _current
+    before, _current = _current, dataclasses.replace(_current, **changes)
+    try:
+        yield
+    finally:
+        _current = before
