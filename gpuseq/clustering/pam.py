@@ -1,23 +1,21 @@
 """k-medoids on a distance matrix, by FasterPAM.
 
-Schubert and Rousseeuw, "Fast and eager k-medoids clustering" (Information Systems, 2021): with each point's
-distance to its nearest and second nearest medoid at hand, one pass over the points prices swapping a
-candidate for every medoid at once, and a swap that pays is made without looking further.
+Schubert and Rousseeuw, "Fast and eager k-medoids clustering" (Information Systems, 2021). Given each point's
+distances to its two nearest medoids, one pass over the points finds a candidate's *price* for every medoid:
+the change in loss if the two were swapped. A swap that lowers the loss is made at once.
 
 Here one pass prices a batch of candidates, which turns its branches into vector arithmetic. The most
-promising of them are then priced again, one by one, and swapped in eagerly.
+promising of them are then priced again, one by one, and swapped in.
 """
 
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import I32, address, aligned, call, convert, load, minimum, operation, store
+from gpuseq.simd.vectors import aligned, convert, load, minimum, prefetch, store
 
 BATCH, LANES = 512, 16
 _ROWS_AHEAD = 4
@@ -74,7 +72,7 @@ def _swap_batch(matrix: NDArray, state: Assignment, start: int) -> bool:
         candidates[:0] = (start + promising).tolist()
     swapped = False
     for candidate in candidates:
-        # Each swap changes the prices, so those of the batch only say whom to try.
+        # Each swap changes the prices, so the batch's prices only tell which candidates to try.
         change = _price(matrix[candidate], state)
         if change[slot := change.argmin()] < enough:
             _replace(matrix, state, slot, candidate)
@@ -86,7 +84,7 @@ def _swap_batch(matrix: NDArray, state: Assignment, start: int) -> bool:
 def _price(distances: NDArray, state: Assignment) -> NDArray[np.float64]:
     """The change in loss if each medoid gave way to the candidate at these distances.
 
-    A point moves to a coming candidate that is nearer, and to its second nearest if its own medoid is going.
+    `coming` is what points save by moving to the candidate. `going` is what each medoid's own points lose.
     """
     coming, going = 0.0, np.zeros(len(state.medoids))
     for point, distance in enumerate(distances):
@@ -98,17 +96,6 @@ def _price(distances: NDArray, state: Assignment) -> NDArray[np.float64]:
     return going
 
 
-@operation
-def _prefetch(array: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, data: Any, offset: Any) -> Any:
-        pointer = address(context, builder, array, data, offset)
-        for_reading, into_all_caches, as_data = I32(0), I32(3), I32(1)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, into_all_caches, as_data)
-        return context.get_dummy_value()
-
-    return types.none, generate
-
-
 @compiled
 def _price_batch(flat: NDArray, state: Assignment, start: int, coming: NDArray, going: NDArray) -> None:
     """The two sums of `_price` for the candidates from `start` on, one in each lane."""
@@ -117,8 +104,8 @@ def _price_batch(flat: NDArray, state: Assignment, start: int, coming: NDArray, 
         first, second, own = state.first[point], state.second[point], state.nearest[point] * width
         row = point * points + start
         for c in range(0, width, LANES):
-            # A batch's rows lie too far apart for the processor to foresee the next.
-            _prefetch(flat, row + c + _ROWS_AHEAD * points)
+            # A batch's rows lie too far apart for the processor to prefetch them by itself.
+            prefetch(flat, row + c + _ROWS_AHEAD * points)
             distances = convert(load(flat, row + c, LANES), np.float64)
             nearest = minimum(distances, first)
             store(coming, c, load(coming, c, LANES) + (nearest - first))

@@ -45,7 +45,7 @@ def select(offsets: NDArray, rows: slice | NDArray) -> tuple[NDArray[np.int64], 
 
 
 def take(offsets: NDArray, rows: slice | NDArray, values: NDArray) -> tuple[NDArray[np.int64], NDArray]:
-    """The offsets and the values of the chosen rows. It goes in parts, as an index outweighs its values."""
+    """The chosen rows' offsets and values. It works in parts, since one index would outsize the values."""
     if isinstance(rows, slice) or len(rows) <= _ROWS_AT_ONCE:
         kept, chosen = select(offsets, rows)
         return kept, values[chosen]
@@ -55,6 +55,14 @@ def take(offsets: NDArray, rows: slice | NDArray, values: NDArray) -> tuple[NDAr
         part = take(offsets, rows[start : start + _ROWS_AT_ONCE], values)[1]
         taken[kept[start] : kept[start] + len(part)] = part
     return kept, taken
+
+
+def cuts_of(costs: NDArray, size: int) -> NDArray[np.int64]:
+    """The offsets that cut `costs` into runs. Without its first member, each run costs at most `size`."""
+    running = np.cumsum(costs)
+    if not len(costs) or running[-1] <= size:
+        return np.array([0, len(costs)])
+    return np.concatenate([[0], np.flatnonzero(np.diff(running // size)) + 1, [len(costs)]])
 
 
 def sorted_unique_rows(offsets: NDArray, codes: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int32]]:

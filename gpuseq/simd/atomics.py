@@ -2,30 +2,19 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 
-from gpuseq.simd.vectors import I32, address, operation
+from gpuseq.simd.vectors import I64, operation
 
 
-@operation
-def is_raised(flag: Any) -> Any:
+@operation(lambda flag: types.boolean)
+def is_raised(builder: Any, signature: Any, flag: Any) -> Any:
     """`flag[0] != 0`, read afresh each time, because another thread sets it."""
-
-    def generate(context: Any, builder: Any, data: Any) -> Any:
-        value = builder.load_atomic(address(context, builder, flag, data, I32(0)), "monotonic", 1)
-        return builder.icmp_unsigned("!=", value, value.type(0))
-
-    return types.boolean, generate
+    value = builder.load_atomic(flag, "monotonic", 1)
+    return builder.icmp_unsigned("!=", value, value.type(0))
 
 
-@operation
-def take_ticket(counter: Any) -> Any:
+@operation(lambda counter: types.int64)
+def take_ticket(builder: Any, signature: Any, counter: Any) -> Any:
     """Add 1 to `counter[0]` and return its old value, which no other thread gets."""
-
-    def generate(context: Any, builder: Any, data: Any) -> Any:
-        return builder.atomic_rmw(
-            "add", address(context, builder, counter, data, I32(0)), ir.IntType(64)(1), "monotonic"
-        )
-
-    return types.int64, generate
+    return builder.atomic_rmw("add", counter, I64(1), "monotonic")

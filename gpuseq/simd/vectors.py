@@ -9,6 +9,7 @@ compile-time constants.
 import inspect
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _FEATURES = (get_host_cpu_features() if _FORCED_FEATURES is None else _FORCED_FE
 AVX512, AVX2 = "+avx512bw" in _FEATURES, "+avx2" in _FEATURES
 ALIGNMENT = 64
 
-I32 = ir.IntType(32)
+I32, I64, VOID = ir.IntType(32), ir.IntType(64), ir.VoidType()
 
 
 def aligned(count: int, dtype: DTypeLike, make: Callable[..., NDArray] = np.empty) -> NDArray:
@@ -54,22 +55,35 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-def operation(define: Callable[..., Any]) -> Any:
-    """An intrinsic from a function that takes Numba types and returns (result type, code generator).
+def operation(result_type: Callable[..., Any], broadcast: bool = False) -> Callable[[Callable], Any]:
+    """Turn `emit(builder, signature, *arguments)`, which writes LLVM code, into a function for kernels.
 
-    The generator gets the context, the builder and the argument values.
+    `result_type` maps the arguments' Numba types to that of the result. `emit` gets an array as a pointer to
+    its first element and, with `broadcast`, a scalar as a vector of the result's type.
     """
 
-    def typer(typing_context: Any, *arguments: Any) -> Any:
-        result, generate = define(*arguments)
-        return result(*arguments), lambda context, builder, _, values: generate(context, builder, *values)
+    def decorate(emit: Callable) -> Any:
+        def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+            arguments = []
+            for kind, value in zip(signature.args, values, strict=True):
+                if isinstance(kind, types.Array):
+                    value = context.make_array(kind)(context, builder, value).data
+                elif broadcast:
+                    value = _broadcast(context, builder, value, kind, signature.return_type)
+                arguments.append(value)
+            result = emit(builder, signature, *arguments)
+            return context.get_dummy_value() if result is None else result
 
-    # Numba reads the parameters from the signature, and does not take *arguments.
-    first = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    parameters = inspect.signature(define).parameters.values()
-    typer.__signature__ = inspect.Signature([first, *parameters])  # type: ignore[attr-defined]
-    typer.__name__, typer.__doc__, typer.__module__ = define.__name__, define.__doc__, define.__module__
-    return intrinsic(prefer_literal=True)(typer)
+        def typer(typing_context: Any, *kinds: Any) -> Any:
+            return result_type(*kinds)(*kinds), lower
+
+        # Numba reads the parameters from the signature, does not take *arguments, and skips the first.
+        _, *parameters = inspect.signature(emit).parameters.values()
+        typer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        typer.__name__, typer.__doc__, typer.__module__ = emit.__name__, emit.__doc__, emit.__module__
+        return intrinsic(prefer_literal=True)(typer)
+
+    return decorate
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -81,7 +95,11 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
 def elementwise(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> ir.Value:
     """Call an LLVM intrinsic that is overloaded on its one vector type."""
     kind = arguments[0].type
-    return call(builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, *arguments)
+    return call(builder, f"llvm.{name}.{_suffix(kind)}", kind, *arguments)
+
+
+def _suffix(kind: ir.VectorType) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}"
 
 
 def rearrange(builder: ir.IRBuilder, first: ir.Value, order: Any, second: ir.Value | None = None) -> ir.Value:
@@ -89,185 +107,150 @@ def rearrange(builder: ir.IRBuilder, first: ir.Value, order: Any, second: ir.Val
     return builder.shuffle_vector(first, second or first, ir.Constant(ir.VectorType(I32, len(order)), order))
 
 
-def address(
-    context: Any, builder: ir.IRBuilder, array: types.Array, value: ir.Value, index: ir.Value
-) -> ir.Value:
-    return builder.gep(context.make_array(array)(context, builder, value).data, [index])
-
-
 def _broadcast(context: Any, builder: ir.IRBuilder, value: ir.Value, source: Any, vector: Vector) -> ir.Value:
-    if isinstance(source, Vector):
+    if not isinstance(source, types.Number | types.Boolean):
         return value
     scalar = context.cast(builder, value, source, vector.dtype)
-    return rearrange(
-        builder, builder.insert_element(vector.llvm(ir.Undefined), scalar, I32(0)), [0] * vector.lanes
-    )
+    first_lane = builder.insert_element(vector.llvm(ir.Undefined), scalar, I32(0))
+    return rearrange(builder, first_lane, [0] * vector.lanes)
 
 
-@operation
-def load(array: Any, index: Any, lanes: Any) -> Any:
-    vector = Vector(array.dtype, lanes.literal_value)
-
-    def generate(context: Any, builder: Any, data: Any, offset: Any, _: Any) -> Any:
-        pointer = builder.bitcast(address(context, builder, array, data, offset), vector.llvm.as_pointer())
-        return builder.load(pointer, align=1, typ=vector.llvm)
-
-    return vector, generate
+def _pointer(builder: ir.IRBuilder, array: ir.Value, index: ir.Value, to: ir.Type) -> ir.Value:
+    return builder.bitcast(builder.gep(array, [index]), to.as_pointer())
 
 
-@operation
-def store(array: Any, index: Any, vector: Any) -> Any:
-    if vector.dtype != array.dtype:
-        raise TypeError(f"cannot store {vector} in {array}")
-
-    def generate(context: Any, builder: Any, data: Any, offset: Any, value: Any) -> Any:
-        pointer = builder.bitcast(address(context, builder, array, data, offset), vector.llvm.as_pointer())
-        builder.store(value, pointer, align=1)
-        return context.get_dummy_value()
-
-    return types.none, generate
+def _like_first(first: Any, *_: Any) -> Any:
+    return first
 
 
-@operation
-def load_mask(bits: Any, index: Any, lanes: Any) -> Any:
-    """A mask from an array of packed bits, lowest first, starting at bit `index`: a multiple of 8."""
-    mask, word = Vector(types.boolean, lanes.literal_value), ir.IntType(lanes.literal_value)
-
-    def generate(context: Any, builder: Any, data: Any, offset: Any, _: Any) -> Any:
-        byte = address(context, builder, bits, data, builder.lshr(offset, offset.type(3)))
-        return builder.bitcast(
-            builder.load(builder.bitcast(byte, word.as_pointer()), align=1, typ=word), mask.llvm
-        )
-
-    return mask, generate
+def _stored(array: Any, *rest: Any) -> Any:
+    if rest[-1].dtype != array.dtype:
+        raise TypeError(f"cannot store {rest[-1]} in {array}")
+    return types.none
 
 
-@operation
-def splat(value: Any, dtype: Any, lanes: Any) -> Any:
-    """`value` in every lane. `dtype` is a NumPy scalar type or an array's `.dtype`."""
-    vector = Vector(dtype.dtype, lanes.literal_value)
-    return vector, lambda context, builder, scalar, *_: _broadcast(context, builder, scalar, value, vector)
+@operation(lambda array, index, lanes: Vector(array.dtype, lanes.literal_value))
+def load(builder: Any, signature: Any, array: Any, index: Any, lanes: Any) -> Any:
+    kind = signature.return_type.llvm
+    return builder.load(_pointer(builder, array, index, kind), align=1, typ=kind)
 
 
-@operation
-def convert(vector: Any, dtype: Any) -> Any:
-    """As `astype`: floats are cut toward zero, and integers wrap."""
-    result = Vector(dtype.dtype, vector.lanes)
-
-    def generate(context: Any, builder: Any, value: Any, _: Any) -> Any:
-        widens = result.dtype.bitwidth > getattr(vector.dtype, "bitwidth", 1)
-        if vector.is_float and result.is_float:
-            cast = builder.fpext if widens else builder.fptrunc
-        elif vector.is_float:
-            cast = builder.fptosi
-        elif result.is_float:
-            cast = builder.sitofp if vector.is_signed else builder.uitofp
-        else:
-            cast = (builder.sext if vector.is_signed else builder.zext) if widens else builder.trunc
-        return cast(value, result.llvm)
-
-    return result, generate
+@operation(_stored)
+def store(builder: Any, signature: Any, array: Any, index: Any, vector: Any) -> None:
+    builder.store(vector, _pointer(builder, array, index, vector.type), align=1)
 
 
-@operation
-def bitcast(vector: Any, dtype: Any) -> Any:
-    """As `view`."""
-    result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
-    return result, lambda context, builder, value, _: builder.bitcast(value, result.llvm)
-
-
-@operation
-def select(mask: Any, chosen: Any, otherwise: Any) -> Any:
-    """As `where`. `otherwise` may be a scalar."""
-
-    def generate(context: Any, builder: Any, condition: Any, first: Any, second: Any) -> Any:
-        return builder.select(condition, first, _broadcast(context, builder, second, otherwise, chosen))
-
-    return chosen, generate
-
-
-@operation
-def shift_in(vector: Any, before: Any, count: Any) -> Any:
-    """Move the lanes up by `count`; the last lanes of `before` fill the gap."""
-    order = range(vector.lanes - count.literal_value, 2 * vector.lanes - count.literal_value)
-    return vector, lambda context, builder, value, fill, _: rearrange(builder, fill, order, value)
-
-
-@operation
-def reverse(vector: Any) -> Any:
-    return vector, lambda context, builder, value: rearrange(builder, value, reversed(range(vector.lanes)))
-
-
-@operation
-def spread_last(vector: Any) -> Any:
-    """The last lane's value in every lane."""
-    return vector, lambda context, builder, value: rearrange(
-        builder, value, [vector.lanes - 1] * vector.lanes
-    )
-
-
-@operation
-def count_bits(vector: Any) -> Any:
-    return vector, lambda context, builder, value: elementwise(builder, "ctpop", value)
-
-
-@operation
-def lowest_bit(bits: Any) -> Any:
-    """The position of the lowest 1 of an int64."""
-    return bits, lambda context, builder, value: builder.cttz(value, ir.IntType(1)(0))
-
-
-@operation
-def set_bits(mask: Any) -> Any:
-    """A mask as an integer, lane 0 in the lowest bit."""
-
-    def generate(context: Any, builder: Any, value: Any) -> Any:
-        return builder.zext(builder.bitcast(value, ir.IntType(mask.lanes)), ir.IntType(64))
-
-    return types.int64, generate
-
-
-@operation
-def fma(a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`, rounded once. `b` and `c` may be scalars."""
-
-    def generate(context: Any, builder: Any, *values: Any) -> Any:
-        operands = (_broadcast(context, builder, *pair, a) for pair in zip(values, (a, b, c), strict=True))
-        return elementwise(builder, "fma", *operands)
-
-    return a, generate
-
-
-def _masked(
-    builder: ir.IRBuilder, verb: str, vector: Vector, pointer: ir.Value, mask: ir.Value, data: ir.Value
-) -> Any:
-    name = f"llvm.masked.{verb}.v{vector.lanes}{data.type.element.intrinsic_name}.p0"
-    pointer = builder.bitcast(pointer, data.type.as_pointer())
-    if verb == "load":
-        return call(builder, name, data.type, pointer, I32(1), mask, data)
-    return call(builder, name, ir.VoidType(), data, pointer, I32(1), mask)
-
-
-@operation
-def load_where(array: Any, index: Any, mask: Any) -> Any:
+@operation(lambda array, index, mask: Vector(array.dtype, mask.lanes))
+def load_where(builder: Any, signature: Any, array: Any, index: Any, mask: Any) -> Any:
     """As `load`, but lanes outside the mask are 0, and their memory is never touched."""
-    vector = Vector(array.dtype, mask.lanes)
-
-    def generate(context: Any, builder: Any, data: Any, offset: Any, chosen: Any) -> Any:
-        return _masked(
-            builder, "load", vector, address(context, builder, array, data, offset), chosen, vector.llvm(None)
-        )
-
-    return vector, generate
+    kind = signature.return_type.llvm
+    pointer = _pointer(builder, array, index, kind)
+    return call(builder, f"llvm.masked.load.{_suffix(kind)}.p0", kind, pointer, I32(1), mask, kind(None))
 
 
-@operation
-def store_where(array: Any, index: Any, mask: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, data: Any, offset: Any, chosen: Any, value: Any) -> Any:
-        _masked(builder, "store", vector, address(context, builder, array, data, offset), chosen, value)
-        return context.get_dummy_value()
+@operation(_stored)
+def store_where(builder: Any, signature: Any, array: Any, index: Any, mask: Any, vector: Any) -> None:
+    pointer = _pointer(builder, array, index, vector.type)
+    call(builder, f"llvm.masked.store.{_suffix(vector.type)}.p0", VOID, vector, pointer, I32(1), mask)
 
-    return types.none, generate
+
+@operation(lambda bits, index, lanes: Vector(types.boolean, lanes.literal_value))
+def load_mask(builder: Any, signature: Any, bits: Any, index: Any, lanes: Any) -> Any:
+    """A mask from an array of packed bits, lowest first, starting at bit `index`: a multiple of 8."""
+    word = ir.IntType(signature.return_type.lanes)
+    pointer = _pointer(builder, bits, builder.lshr(index, index.type(3)), word)
+    return builder.bitcast(builder.load(pointer, align=1, typ=word), signature.return_type.llvm)
+
+
+@operation(lambda array, index: types.none)
+def prefetch(builder: Any, signature: Any, array: Any, index: Any) -> None:
+    for_reading, all_caches, as_data = I32(0), I32(3), I32(1)
+    call(builder, "llvm.prefetch.p0", VOID, builder.gep(array, [index]), for_reading, all_caches, as_data)
+
+
+@operation(lambda value, dtype, lanes: Vector(dtype.dtype, lanes.literal_value), broadcast=True)
+def splat(builder: Any, signature: Any, value: Any, dtype: Any, lanes: Any) -> Any:
+    """`value` in every lane. `dtype` is a NumPy scalar type or an array's `.dtype`."""
+    return value
+
+
+@operation(lambda vector, dtype: Vector(dtype.dtype, vector.lanes))
+def convert(builder: Any, signature: Any, vector: Any, dtype: Any) -> Any:
+    """As `astype`: floats are cut toward zero, and integers wrap."""
+    source, result = signature.args[0], signature.return_type
+    widens = result.dtype.bitwidth > getattr(source.dtype, "bitwidth", 1)
+    if source.is_float and result.is_float:
+        cast = builder.fpext if widens else builder.fptrunc
+    elif source.is_float:
+        cast = builder.fptosi
+    elif result.is_float:
+        cast = builder.sitofp if source.is_signed else builder.uitofp
+    else:
+        cast = (builder.sext if source.is_signed else builder.zext) if widens else builder.trunc
+    return cast(vector, result.llvm)
+
+
+@operation(lambda vector, to: Vector(to.dtype, vector.lanes * vector.dtype.bitwidth // to.dtype.bitwidth))
+def bitcast(builder: Any, signature: Any, vector: Any, dtype: Any) -> Any:
+    """As `view`."""
+    return builder.bitcast(vector, signature.return_type.llvm)
+
+
+@operation(lambda mask, chosen, otherwise: chosen, broadcast=True)
+def select(builder: Any, signature: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """As `where`. `otherwise` may be a scalar."""
+    return builder.select(mask, chosen, otherwise)
+
+
+@operation(_like_first)
+def shift_in(builder: Any, signature: Any, vector: Any, before: Any, count: Any) -> Any:
+    """Move the lanes up by `count`; the last lanes of `before` fill the gap."""
+    lanes, shift = vector.type.count, signature.args[2].literal_value
+    return rearrange(builder, before, range(lanes - shift, 2 * lanes - shift), vector)
+
+
+@operation(_like_first)
+def running_maximum(builder: Any, signature: Any, vector: Any) -> Any:
+    """In each lane, the largest of it and all the lanes below it. No lane may be negative."""
+    lanes = vector.type.count
+    for shift in (1 << bit for bit in range(lanes.bit_length() - 1)):
+        below = rearrange(builder, vector.type(None), range(lanes - shift, 2 * lanes - shift), vector)
+        vector = _choose(">", builder, signature.return_type, vector, below)
+    return vector
+
+
+@operation(_like_first)
+def reverse(builder: Any, signature: Any, vector: Any) -> Any:
+    return rearrange(builder, vector, reversed(range(vector.type.count)))
+
+
+@operation(_like_first)
+def spread_last(builder: Any, signature: Any, vector: Any) -> Any:
+    """The last lane's value in every lane."""
+    return rearrange(builder, vector, [vector.type.count - 1] * vector.type.count)
+
+
+@operation(_like_first)
+def count_bits(builder: Any, signature: Any, vector: Any) -> Any:
+    return elementwise(builder, "ctpop", vector)
+
+
+@operation(_like_first)
+def lowest_bit(builder: Any, signature: Any, bits: Any) -> Any:
+    """The position of the lowest 1 of an int64."""
+    return builder.cttz(bits, ir.IntType(1)(0))
+
+
+@operation(lambda mask: types.int64)
+def set_bits(builder: Any, signature: Any, mask: Any) -> Any:
+    """A mask as an integer, lane 0 in the lowest bit."""
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
+@operation(_like_first, broadcast=True)
+def fma(builder: Any, signature: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, rounded once. `b` and `c` may be scalars."""
+    return elementwise(builder, "fma", a, b, c)
 
 
 def maximum(a: Any, b: Any) -> Any:
@@ -296,38 +279,35 @@ def _binary(functions: list[Any], generate: Callable[..., ir.Value], gives_mask:
         lower_builtin(function, Vector, types.Number)(lower)
 
 
-def _arithmetic(name: str, unsigned: str, signed: str, floating: str) -> None:
-    def generate(builder: Any, vector: Vector, a: Any, b: Any) -> ir.Value:
-        return getattr(builder, floating if vector.is_float else signed if vector.is_signed else unsigned)(
-            a, b
-        )
-
-    _binary([getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")], generate)
+def _arithmetic(instructions: tuple[str, str, str], builder: Any, vector: Vector, a: Any, b: Any) -> ir.Value:
+    return getattr(builder, instructions[2 if vector.is_float else vector.is_signed])(a, b)
 
 
-def _comparing(symbol: str) -> Callable[..., ir.Value]:
-    def generate(builder: Any, vector: Vector, a: Any, b: Any) -> ir.Value:
-        if vector.is_float:
-            return builder.fcmp_ordered(symbol, a, b)
-        return (builder.icmp_signed if vector.is_signed else builder.icmp_unsigned)(symbol, a, b)
-
-    return generate
+def _compare(symbol: str, builder: Any, vector: Vector, a: Any, b: Any) -> ir.Value:
+    if vector.is_float:
+        return builder.fcmp_ordered(symbol, a, b)
+    return (builder.icmp_signed if vector.is_signed else builder.icmp_unsigned)(symbol, a, b)
 
 
-def _choosing(symbol: str) -> Callable[..., ir.Value]:
-    return lambda builder, vector, a, b: builder.select(_comparing(symbol)(builder, vector, a, b), a, b)
+def _choose(symbol: str, builder: Any, vector: Vector, a: Any, b: Any) -> ir.Value:
+    return builder.select(_compare(symbol, builder, vector, a, b), a, b)
 
 
-_arithmetic("add", "add", "add", "fadd")
-_arithmetic("sub", "sub", "sub", "fsub")
-_arithmetic("mul", "mul", "mul", "fmul")
-_arithmetic("truediv", "udiv", "sdiv", "fdiv")
-_arithmetic("and", "and_", "and_", "and_")
-_arithmetic("or", "or_", "or_", "or_")
-_arithmetic("xor", "xor", "xor", "xor")
-_arithmetic("lshift", "shl", "shl", "shl")
-_arithmetic("rshift", "lshr", "ashr", "ashr")
+# Each operator's LLVM instruction for unsigned integers, signed integers and floats.
+_INSTRUCTIONS = {
+    "add": ("add", "add", "fadd"),
+    "sub": ("sub", "sub", "fsub"),
+    "mul": ("mul", "mul", "fmul"),
+    "truediv": ("udiv", "sdiv", "fdiv"),
+    "and": ("and_", "and_", "and_"),
+    "or": ("or_", "or_", "or_"),
+    "xor": ("xor", "xor", "xor"),
+    "lshift": ("shl", "shl", "shl"),
+    "rshift": ("lshr", "ashr", "ashr"),
+}
+for _name, _row in _INSTRUCTIONS.items():
+    _binary([getattr(operator, f"__{form}{_name}__") for form in ("", "i")], partial(_arithmetic, _row))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    _binary([getattr(operator, _name)], _comparing(_symbol), gives_mask=True)
-_binary([maximum], _choosing(">"))
-_binary([minimum], _choosing("<"))
+    _binary([getattr(operator, _name)], partial(_compare, _symbol), gives_mask=True)
+_binary([maximum], partial(_choose, ">"))
+_binary([minimum], partial(_choose, "<"))

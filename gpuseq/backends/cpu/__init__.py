@@ -1,6 +1,6 @@
 """The recurrence on the processor's vector units, compiled by Numba: blocks come in and gains go out.
 
-`backend` deals a tile's pairs to three kernels. `sweep` takes most, with one side laid out as a `panel`.
-`batches` takes short pairs and `pairs` long ones, where they share no panel. All get their gains from
-`sources`, fed by the intersections of `counts`. `bounds` spares a search most pairs.
+`backend` shares a tile's pairs among three kernels. `sweep` takes most, with one side laid out as a `panel`.
+Where a panel would not pay, `batches` takes the short pairs and `pairs` the long ones. `counts` finds the
+intersection sizes, and `sources` turns them into gains. `bounds` lets a search skip most candidates.
 """

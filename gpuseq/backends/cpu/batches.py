@@ -4,7 +4,7 @@ An intersection is then one AND and one population count. That needs unweighted 
 distinct items on side a.
 """
 
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,11 +23,10 @@ from gpuseq.simd.vectors import convert, count_bits, load, maximum, select, spla
 
 LANES = 16
 MAX_LENGTH = 128
-MAX_ITEMS = 1024
-"""In either sequence, repeats included."""
+MAX_ITEMS = 1024  # in either sequence, repeats included
 BITS = 64
-_FEWEST_PAIRS = 64
-"""Fewer do not repay loading another kernel."""
+_CLASSES = MAX_LENGTH // 4 + 1
+_FEWEST_PAIRS = 64  # fewer pairs would save less time than loading this kernel takes
 
 
 def suits(a: Block, rule: GainRule) -> bool:
@@ -40,10 +39,8 @@ def gains(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule) 
     found = np.full(len(rows_a), -1)
     if len(found) < _FEWEST_PAIRS or not suits(a, rule):
         return found
-    (classes_a, sizes_a), (classes_b, sizes_b) = (
-        side.prepared.get_bulky("batches", partial(_Shapes.of, side)) for side in (a, b)
-    )
-    # Pairs of like lengths share a batch. The sort is stable, so runs of one `rows_a` mostly stay together.
+    (classes_a, sizes_a), (classes_b, sizes_b) = _shapes(a), _shapes(b)
+    # Pairs of similar lengths share a batch. The stable sort tends to keep one sequence's pairs together.
     kinds = np.minimum(classes_a[rows_a] * _CLASSES + classes_b[rows_b], _CLASSES**2).astype(np.uint16)
     order = np.argsort(kinds, kind="stable")[: np.count_nonzero(kinds < _CLASSES**2)]
     _kernel(rule.source)(
@@ -53,20 +50,15 @@ def gains(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule) 
     return found
 
 
-_CLASSES = MAX_LENGTH // 4 + 1
+def _shapes(block: Block) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Each sequence's class of length, or `_CLASSES**2` if it is too large here; and each set's size."""
 
-
-class _Shapes(NamedTuple):
-    """A class of length for each sequence, beyond any other if it is too large; and the sets' sizes."""
-
-    classes: NDArray[np.int32]
-    sizes: NDArray[np.float32]
-
-    @classmethod
-    def of(cls, block: Block) -> "_Shapes":
+    def build() -> tuple:
         fits = (block.lengths <= MAX_LENGTH) & (np.diff(block.code_offsets) <= MAX_ITEMS)
         classes = np.where(fits, (block.lengths + 3) // 4, _CLASSES**2)
-        return cls(classes.astype(np.int32), np.maximum(block.sizes, 1).astype(np.float32))
+        return classes.astype(np.int32), np.maximum(block.sizes, 1).astype(np.float32)
+
+    return block.prepared.get_bulky("batches", build)
 
 
 class Lanes(NamedTuple):
@@ -78,19 +70,12 @@ class Lanes(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Attributes:
-    row: The latest row of G, by (column, lane); after it, the results.
-    pairs: Which pair each lane holds.
-    held: Which sequence of side a each lane holds; a run of pairs often needs the same again.
-    running: The exclusive-or of a sequence's items so far.
-    """
-
     a: Lanes
     b: Lanes
-    row: NDArray[np.int32]
-    pairs: NDArray[np.int64]
-    held: NDArray[np.int64]
-    running: NDArray[np.int64]
+    row: NDArray[np.int32]  # the latest row of G, by (column, lane), and in the end the results
+    pairs: NDArray[np.int64]  # the pair in each lane
+    held: NDArray[np.int64]  # the sequence of side a in each lane, which the next pair often needs again
+    running: NDArray[np.int64]  # the XOR of the bits of a sequence's items, up to each item
 
 
 def _workspace() -> Workspace:
@@ -157,9 +142,9 @@ def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, sid
 
 @cache
 def _kernel(formula: Formula) -> Any:
-    similarity, flipped, variant = similarity_function(formula.name), formula.flipped, formula
+    similarity = similarity_function(formula.name, formula.flipped)
 
-    @inlined(variant=variant)
+    @inlined(variant=formula)
     def solve(work: Workspace, filled: int, credit: int, gains: Any) -> None:
         rows = columns = 0
         for lane in range(filled):
@@ -174,7 +159,7 @@ def _kernel(formula: Formula) -> Any:
             for j in range(columns):
                 common = convert(count_bits(masks & load(work.b.masks, j * LANES, LANES)), np.int32)
                 c, q = convert(common, np.float32), load(work.b.sizes, j * LANES, LANES)
-                w = (similarity(c, q, p) if flipped else similarity(c, p, q)) + credit
+                w = similarity(c, p, q) + credit
                 above = load(work.row, j * LANES, LANES)
                 left, diagonal = maximum(left, select(width > j, maximum(diagonal + w, above), above)), above
                 store(work.row, j * LANES, left)
@@ -182,7 +167,7 @@ def _kernel(formula: Formula) -> Any:
         for lane in range(filled):
             gains[work.pairs[lane]] = work.row[lane]
 
-    @compiled(variant=variant, _nrt=False)
+    @compiled(variant=formula, _nrt=False)
     def batches(
         a: Sets, sizes_a: Any, b: Sets, sizes_b: Any, rows_a: Any, rows_b: Any, pairs: Any,
         credit: int, bits: Any, work: Workspace, gains: Any,

@@ -22,12 +22,11 @@ from gpuseq.simd.compiling import compiled
 from gpuseq.simd.vectors import load, lowest_bit, minimum, set_bits, splat, store
 
 _SPAN = 64
-_DENSE_SHARE = 32
-"""An item that one sequence in this many holds gets a dense row."""
+_DENSE_SHARE = 32  # an item gets a dense row if at least one sequence in this many holds it
 
 
 class Prices(NamedTuple):
-    """What it costs to score a pair exactly: once, and for each streamed set, streamed item and cell."""
+    """The time to score a pair exactly: a fixed part, and one for each streamed set, item and cell."""
 
     pair: float
     set: float
@@ -36,7 +35,7 @@ class Prices(NamedTuple):
 
 
 class Histograms(NamedTuple):
-    """By sequence, its distinct items and their `h` in units, rounded up."""
+    """For each sequence, its distinct items and their shares `h`, rounded up to whole units."""
 
     offsets: NDArray[np.int64]
     codes: NDArray[np.uint32]
@@ -44,9 +43,8 @@ class Histograms(NamedTuple):
 
 
 class Postings(NamedTuple):
-    """The same by item. `items[k - 1]` has entries from `offsets[k]`, or a row that starts at `rows[k]`.
-
-    `k = 0` stands for any other item.
+    """The histograms, inverted. The item `items[k - 1]` has either a list of owners and shares that starts at
+    `offsets[k]`, or a row of `dense` that starts at `rows[k]`. `k = 0` stands for any other item.
     """
 
     items: NDArray[np.uint32]
@@ -76,14 +74,13 @@ def survivors(
 
 
 def histograms(block: Block) -> Histograms:
-    return block.prepared.get_bulky("histograms", lambda: _histograms(block))
+    def build() -> Histograms:
+        offsets, codes = np.zeros(len(block) + 1, np.int64), np.empty(len(block.codes) + 1, np.uint32)
+        shares = np.empty(len(codes), np.int32)
+        _add_shares(sets_of(block), block.sizes, slots_for(block), offsets, codes, shares)
+        return Histograms(offsets, codes[: offsets[-1]].copy(), shares[: offsets[-1]].copy())
 
-
-def _histograms(block: Block) -> Histograms:
-    offsets, codes = np.zeros(len(block) + 1, np.int64), np.empty(len(block.codes) + 1, np.uint32)
-    shares = np.empty(len(codes), np.int32)
-    _add_shares(sets_of(block), block.sizes, slots_for(block), offsets, codes, shares)
-    return Histograms(offsets, codes[: offsets[-1]].copy(), shares[: offsets[-1]].copy())
+    return block.prepared.get_bulky("histograms", build)
 
 
 @compiled(_nrt=False)
@@ -104,10 +101,7 @@ def _add_shares(sets: Sets, sizes: Any, sums: Any, offsets: Any, codes: Any, sha
 def _invert(by_sequence: Histograms) -> Postings:
     count = len(by_sequence.offsets) - 1
     order = np.argsort(by_sequence.codes)
-    owners, shares = (
-        ragged.owners(by_sequence.offsets)[order].astype(np.uint32),
-        by_sequence.shares[order],
-    )
+    owners, shares = ragged.owners(by_sequence.offsets)[order].astype(np.uint32), by_sequence.shares[order]
     items, holders = np.unique(by_sequence.codes[order], return_counts=True)
     is_dense = holders * _DENSE_SHARE >= count
     rows, in_dense = np.cumsum(is_dense) - 1, np.repeat(is_dense, holders)
@@ -129,7 +123,7 @@ def _survivors(
     found, count, spent = np.empty(int(budget / prices.pair) + len(m) + 1, np.int64), 0, 0.0
     u, flags = np.empty(b.dense.shape[1], np.int32), np.zeros(b.dense.shape[1], np.uint8)
     rows, shares = np.empty(len(b.dense) + 1, np.int64), np.empty(len(b.dense) + 1, np.int32)
-    # What an aligned pair gains beside its similarity, with one unit for rounding.
+    # Two aligned sets gain this much on top of their similarity; one unit allows for rounding.
     flat = max(terms.per_pair - UNIT, 0) + 1
     for i in range(len(n)):
         row_count = 0
@@ -149,9 +143,8 @@ def _survivors(
         for j in range(len(m)):
             shorter = min(n[i], m[j])
             gain = min(shorter * flat + u[j], shorter * terms.per_pair)
-            flags[j] = np.float32(distance_from_gain(gain, n[i], m[j], 0, 0, terms)) <= max(
-                cutoff_a[i], cutoff_b[j]
-            )
+            bound = np.float32(distance_from_gain(gain, n[i], m[j], 0, 0, terms))
+            flags[j] = bound <= max(cutoff_a[i], cutoff_b[j])
         for start in range(0, len(flags), _SPAN):
             close = set_bits(load(flags, start, _SPAN) > 0)
             while close:

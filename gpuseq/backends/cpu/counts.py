@@ -1,12 +1,12 @@
-"""Intersection sizes of one set against a whole strip of sets, from an inverted index of the strip.
+"""The intersection sizes of one set with all the sets of a strip, from an inverted index of the strip.
 
-An item that recurs in the strip has a *dense* row: a bit for each cell. A rare one has a *sparse* list of
-its cells. `slots[code]` says which: 0 for an absent item, `~start` into `dense`, or `start << 32 | count`
-into `places`.
+Each set of the strip lies in a *cell*. An item that many cells hold has a dense row, with a bit for each
+cell, and a rare item has a list of its cells. `slots[code]` is 0 for an absent item, `~start` for a row
+that starts there in `dense`, and `start << 32 | count` for a list in `places`.
 
-Without weights, dense rows are summed as bit planes, so one instruction counts an item in 512 cells. Bit
-`b` of byte `i` of a group then stands for the group's cell `b * group_bytes + i`, because that is the order
-in which shifts and masks turn the planes back into bytes.
+Without weights, the rows are added up in bit planes: one vector holds the ones of all the counts, another
+the twos, and so on, so one instruction counts an item in 512 cells. Bit `b` of byte `i` in a group of bytes
+stands for cell `b * group_bytes + i` of the group, as that is the order in which the planes unpack to bytes.
 """
 
 from functools import cache
@@ -19,10 +19,10 @@ from gpuseq.simd.compiling import inlined
 from gpuseq.simd.vectors import bitcast, convert, load, load_mask, select, splat, store
 
 _CELLS_PER_WEIGHTED_PLACE = 48
-"""Adding a weight along this much of a dense row costs about as much as one sparse addition."""
+"""Adding a weight to this many cells of a dense row takes about as long as one entry of a list."""
 
 _ROWS_AT_ONCE = 28
-"""Five planes count to 31, and rows come four at a time."""
+"""Five bit planes can count up to 31, and rows are added four at a time."""
 
 _EVERY_BIT, _EVERY_PAIR, _EVERY_NIBBLE = 0x5555555555555555, 0x3333333333333333, 0x0F0F0F0F0F0F0F0F
 _EVERY_FOURTH_BIT = 0x1111111111111111
@@ -37,6 +37,12 @@ class Sets(NamedTuple):
     weights: NDArray[np.int64]
 
 
+class Index(NamedTuple):
+    items: NDArray[np.uint32]  # the distinct items
+    places: NDArray[np.uint16]  # the lists of cells of the rare ones
+    dense: NDArray[np.uint8]  # the rows of bits of the others
+
+
 @inlined
 def members(sets: Sets, s: int) -> Any:
     """Where set `s` lies in `codes`. Unsigned indices spare Numba its check for negative ones."""
@@ -45,14 +51,13 @@ def members(sets: Sets, s: int) -> Any:
 
 @inlined
 def index_strip(
-    sets: Sets, cell_sets: Any, group_bytes: int, slots: Any, items: Any,
-    places: Any, place_end: int, dense: Any, dense_end: int,
-) -> tuple[int, int, int]:  # fmt: skip
+    sets: Sets, cell_sets: Any, group_bytes: int, slots: Any, index: Index, place_end: int, dense_end: int
+) -> tuple[int, int, int]:
     """Fill `slots` for a strip whose cells hold the sets `cell_sets`, -1 being none, and list its `items`.
 
     Appends to `places` and, as far as it has room, to `dense`. Returns the item count and the two new ends.
     """
-    found = 0
+    (items, places, dense), found = index, 0
     for s in cell_sets:
         if s >= 0:
             for member in members(sets, s):
@@ -107,13 +112,13 @@ def _interleave(low: Any, high: Any, shift: int, mask: int) -> Any:
 
 @inlined
 def _add_three(a: Any, b: Any, c: Any) -> Any:
-    """Bit by bit: the sum and the carry."""
+    """Add three bit planes, and return the sum's plane and the carry's."""
     return a ^ b ^ c, (a & b) | (c & (a | b))
 
 
 @cache
 def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -> Any:
-    """`count`, for one kind of strip. Where `based`, counts start from the bytes of `base` and not from 0."""
+    """Make `count` for one kind of strip. If `based`, counts start from the bytes of `base`, not from 0."""
     kind, words, span = counter.type, group_bytes // 8, 64 if weighted else group_bytes
     helper = inlined(variant=(counter, weighted, group_bytes, based))
 
@@ -129,7 +134,7 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
     def add_planes(
         counts: Any, base: Any, first: int, last: int, dense: Any, rows: Any, is_first: bool, few: bool
     ) -> None:
-        """Add three rows if `few`, or else a multiple of four. Planes that stay 0 cost nothing."""
+        """Add three rows if `few`, which lets the compiler drop the high planes, or else a multiple of 4."""
         for group in range(first // (8 * span), (last + 8 * span - 1) // (8 * span)):
             ones = twos = fours = eights = sixteens = splat(0, np.uint64, words)
             at = group * span
@@ -149,53 +154,44 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
             bits_0_4, bits_2_6 = _interleave(low_even, high_even, 2, _EVERY_PAIR)
             bits_1_5, bits_3_7 = _interleave(low_odd, high_odd, 2, _EVERY_PAIR)
             for bit, nibbles in enumerate((bits_0_4, bits_1_5, bits_2_6, bits_3_7)):
-                for half, totals in enumerate(
-                    _interleave(nibbles, (sixteens >> bit) & _EVERY_FOURTH_BIT, 4, _EVERY_NIBBLE)
-                ):
+                fifth_bits = (sixteens >> bit) & _EVERY_FOURTH_BIT
+                for half, totals in enumerate(_interleave(nibbles, fifth_bits, 4, _EVERY_NIBBLE)):
                     cell = (8 * group + 4 * half + bit) * span
                     before = initial(base, cell) if is_first else load(counts, cell, span)
                     store(counts, cell, before + convert(bitcast(totals, np.uint8), kind))
 
-    if weighted:
+    @helper
+    def add_weighted(counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, n: int) -> None:
+        rows, weights = notes[0], notes[1]
+        for cell in range(first // (2 * span) * 2 * span, last, 2 * span):
+            left, right = initial(base, cell), initial(base, cell + span)
+            for k in range(n):
+                left = select(load_mask(dense, 8 * rows[k] + cell, span), left + weights[k], left)
+                right = select(load_mask(dense, 8 * rows[k] + cell + span, span), right + weights[k], right)
+            store(counts, cell, left)
+            store(counts, cell + span, right)
 
-        @helper
-        def add_dense(
-            counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, count: int
-        ) -> None:
-            rows, weights = notes[0], notes[1]
-            for cell in range(first // (2 * span) * 2 * span, last, 2 * span):
-                left, right = initial(base, cell), initial(base, cell + span)
-                for k in range(count):
-                    left = select(load_mask(dense, 8 * rows[k] + cell, span), left + weights[k], left)
-                    right = select(
-                        load_mask(dense, 8 * rows[k] + cell + span, span), right + weights[k], right
-                    )
-                store(counts, cell, left)
-                store(counts, cell + span, right)
-    else:
+    @helper
+    def add_plain(counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, n: int) -> None:
+        rows = notes[0]
+        rows[n] = rows[n + 1] = rows[n + 2] = 0
+        if n <= 3:
+            add_planes(counts, base, first, last, dense, rows, True, True)
+        else:
+            for start in range(0, n, _ROWS_AT_ONCE):
+                some = rows[start : min(start + _ROWS_AT_ONCE, n + 3)]
+                add_planes(counts, base, first, last, dense, some, start == 0, False)
 
-        @helper
-        def add_dense(
-            counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, count: int
-        ) -> None:
-            rows = notes[0]
-            rows[count] = rows[count + 1] = rows[count + 2] = 0
-            if count <= 3:
-                add_planes(counts, base, first, last, dense, rows, True, True)
-            else:
-                for start in range(0, count, _ROWS_AT_ONCE):
-                    some = rows[start : min(start + _ROWS_AT_ONCE, count + 3)]
-                    add_planes(counts, base, first, last, dense, some, start == 0, False)
+    add_dense = add_weighted if weighted else add_plain
 
     @helper
     def count(
-        counts: Any, base: Any, first: int, last: int, sets: Sets, s: int,
-        slots: Any, places: Any, dense: Any, notes: Any,
-    ) -> None:  # fmt: skip
+        counts: Any, base: Any, first: int, last: int, sets: Sets, s: int, slots: Any, index: Any, notes: Any
+    ) -> None:
         """Set `counts[first:last]` for set `s`; other cells may change too. `notes` is scratch."""
         rows, weights, rare = notes[0], notes[1], notes[2]
         row_count = rare_count = 0
-        # Which form an item has cannot be predicted, so note it in both lists and advance only one.
+        # A branch on dense or rare would be mispredicted, so each item goes in both lists and one advances.
         for member in members(sets, s):
             code = sets.codes[member]
             slot = slots[code]
@@ -204,11 +200,11 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
                 weights[np.uint64(row_count)] = sets.weights[code]
             row_count += slot < 0
             rare_count += slot > 0
-        add_dense(counts, base, first, last, dense, notes, row_count)
+        add_dense(counts, base, first, last, index.dense, notes, row_count)
         for k in range(rare_count):
             code = np.uint32(rare[k])
             start, weight = slots[code] >> 32, sets.weights[code] if weighted else 1
             for place in range(start, start + (slots[code] & 0xFFFFFFFF)):
-                counts[places[np.uint64(place)]] += weight
+                counts[index.places[np.uint64(place)]] += weight
 
     return count

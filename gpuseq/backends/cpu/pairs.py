@@ -1,9 +1,9 @@
-"""The kernel for one pair at a time: matched pairs, and the few sequences too long to level in a panel.
+"""The kernel for one pair at a time: matched pairs, and the few sequences that are too long for a panel.
 
-A strip of one sequence is cut into a run of rows for each lane. A column of G is the running maximum, down
-the rows, of `max(G[i, j-1], G[i-1, j-1] + w)`. Each lane takes that maximum within its own run. The maximum
-over all the lanes above it, its `floor`, is found once a column, and applied when the next column reads the
-lane's values. G is held relative to the strip's upper border, so 32 bits serve at any length.
+A strip of one sequence is divided among the lanes, so that each holds some consecutive rows of G. A column
+of G is the running maximum, down the rows, of `max(G[i, j-1], G[i-1, j-1] + w)`. Each lane takes that maximum
+over its own rows. The maximum over all the lanes above it, its `floor`, is found once for each column, and
+applied when the next column is computed. G is held relative to the row above the strip, so it fits 32 bits.
 """
 
 from functools import cache
@@ -12,16 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.counts import Sets, counting, index_strip
-from gpuseq.backends.cpu.prepared import cuts_of, kept_side, sets_of
+from gpuseq.backends.cpu.counts import Index, Sets, counting, index_strip
+from gpuseq.backends.cpu.prepared import kept_side, sets_of
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Variant, column_side, computed, gain_functions, row_side
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
+from gpuseq.sequences.ragged import cuts_of
 from gpuseq.simd.atomics import is_raised
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import AVX512, load, maximum, shift_in, splat, store
+from gpuseq.simd.vectors import AVX512, load, maximum, running_maximum, shift_in, splat, store
 
 LANES = 16
 STRIP = 1024
@@ -39,10 +40,8 @@ def gains(
         return found
     highest = rule.largest * (min(int(n.max()) + LANES, STRIP) + 1)
     source = computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
-    side, streamed = (
-        kept_side(a, ("pairs",), source, row_side),
-        kept_side(b, ("streamed",), source, column_side),
-    )
+    side = kept_side(a, ("pairs",), source, row_side)
+    streamed = kept_side(b, ("streamed",), source, column_side)
     variant, table, kernel = source.variant, source.table, _kernel(source.variant)
 
     def run(piece: slice) -> None:
@@ -57,28 +56,18 @@ def gains(
 
 
 class Workspace(NamedTuple):
-    """Attributes:
-    side, cell_sets: The strip's sets, by cell.
-    counts: Their intersection sizes against one set.
-    column: The strip's part of the latest column of G.
-    floors: The lanes' floors after the latest column.
-    borders: The row of G above the strip.
-    items, places, dense: The strip's index; see `counts`.
-    """
-
-    side: Side
-    cell_sets: NDArray[np.int32]
-    counts: NDArray
-    column: NDArray
-    floors: NDArray
-    borders: NDArray[np.int64]
-    items: NDArray[np.uint32]
-    places: NDArray[np.uint16]
-    dense: NDArray[np.uint8]
+    side: Side  # the keys and credits of the strip's sets, by cell
+    cell_sets: NDArray[np.int32]  # the set in each cell, or -1
+    counts: NDArray  # each cell's intersection size with one streamed set
+    column: NDArray  # the strip's part of the latest column of G
+    floors: NDArray  # each lane's floor after the latest column
+    borders: NDArray[np.int64]  # the row of G above the strip
+    strip: Index
     notes: NDArray[np.int64]
 
 
 def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
+    items = scratch("items", min(len(a.codes), a.vocabulary) + 1, np.uint32)
     return Workspace(
         Side(scratch("keys", STRIP, side.keys.dtype), scratch("credits", STRIP, variant.state)),
         scratch("cell_sets", STRIP, np.int32),
@@ -86,9 +75,7 @@ def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
         scratch("rises", STRIP, variant.state),
         scratch("floors", LANES, variant.state),
         scratch("borders", int(b.lengths.max()), np.int64),
-        scratch("items", min(len(a.codes), a.vocabulary) + 1, np.uint32),
-        scratch("places", len(a.codes), np.uint16),
-        scratch("dense", _DENSE_BYTES, np.uint8),
+        Index(items, scratch("places", len(a.codes), np.uint16), scratch("dense", _DENSE_BYTES, np.uint8)),
         notes_for(b),
     )
 
@@ -105,7 +92,7 @@ def _enter_strip(a: Sets, side: Side, first: int, rows: int, slots: Any, work: W
             if len(side.credits):
                 work.side.credits[cell] = side.credits[s]
     held = work.cell_sets[: depth * LANES]
-    return index_strip(a, held, _GROUP_BYTES, slots, work.items, work.places, start, work.dense, start)[0]
+    return index_strip(a, held, _GROUP_BYTES, slots, work.strip, start, start)[0]
 
 
 @cache
@@ -117,25 +104,14 @@ def _kernel(variant: Variant) -> Any:
     def sweep_strip(
         rows: int, b: Sets, streamed: Side, start: int, end: int, table: Any, slots: Any, work: Workspace
     ) -> None:
-        """Move `borders` from the head of the strip to its foot."""
+        """Turn `borders` from the row of G above the strip into the strip's last row."""
         depth, zero, corner = (rows + LANES - 1) // LANES, splat(0, state, LANES), 0
         cells, last_lane = depth * LANES, np.uint64((rows - 1) // depth)
         last_cell, floor = np.uint64((rows - 1) % depth * LANES) + last_lane, zero
         for cell in range(0, cells, LANES):
             store(work.column, cell, zero)
         for s in range(start, end):
-            count(
-                work.counts,
-                work.side.keys,
-                np.int64(0),
-                cells,
-                b,
-                s,
-                slots,
-                work.places,
-                work.dense,
-                work.notes,
-            )
+            count(work.counts, work.side.keys, np.int64(0), cells, b, s, slots, work.strip, work.notes)
             column, above = column_of(streamed, table, s), work.borders[np.uint64(s - start)]
             rise = splat(above - corner, state, LANES)
             diagonal, best = floor - rise, zero
@@ -145,11 +121,7 @@ def _kernel(variant: Variant) -> Any:
                 left = maximum(load(work.column, cell, LANES), floor) - rise
                 diagonal, best = left, maximum(best, maximum(left, diagonal + w))
                 store(work.column, cell, best)
-            floor = shift_in(best, zero, 1)
-            floor = maximum(floor, shift_in(floor, zero, 1))
-            floor = maximum(floor, shift_in(floor, zero, 2))
-            floor = maximum(floor, shift_in(floor, zero, 4))
-            floor = maximum(floor, shift_in(floor, zero, 8))
+            floor = running_maximum(shift_in(best, zero, 1))
             store(work.floors, 0, floor)
             corner = above
             work.borders[np.uint64(s - start)] = above + max(work.column[last_cell], work.floors[last_lane])
@@ -159,7 +131,7 @@ def _kernel(variant: Variant) -> Any:
         a: Sets, side: Side, b: Sets, streamed: Side, rows_a: Any, rows_b: Any,
         table: Any, slots: Any, work: Workspace, stop: Any, gains: Any,
     ) -> None:  # fmt: skip
-        """Set `gains[k]` for a[rows_a[k]] against b[rows_b[k]]. Runs of one `rows_a` share their index."""
+        """Set `gains[k]` for a[rows_a[k]] against b[rows_b[k]]. An index serves until `rows_a` changes."""
         indexed, found = -1, 0
         for k in range(len(rows_a)):
             start, end = b.sequence_offsets[rows_b[k]], b.sequence_offsets[rows_b[k] + 1]
@@ -171,12 +143,12 @@ def _kernel(variant: Variant) -> Any:
                     break
                 rows = min(STRIP, limit - first)
                 if first != indexed:
-                    for code in work.items[:found]:
+                    for code in work.strip.items[:found]:
                         slots[code] = 0
                     indexed, found = first, _enter_strip(a, side, first, rows, slots, work)
                 sweep_strip(rows, b, streamed, start, end, table, slots, work)
             gains[k] = work.borders[end - start - 1] if end > start else 0
-        for code in work.items[:found]:
+        for code in work.strip.items[:found]:
             slots[code] = 0
 
     return pairs

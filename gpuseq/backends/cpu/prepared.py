@@ -1,4 +1,4 @@
-"""What the kernels need of a block, made once."""
+"""The forms of a block that the kernels read. Each is built once, and kept with the block."""
 
 from collections.abc import Callable
 from weakref import ref
@@ -26,13 +26,5 @@ def sets_of(block: Block) -> Sets:
 
 
 def kept_side(block: Block, name: tuple, source: Source, build: Callable[[Block, Source], Side]) -> Side:
-    """The reference to the rule is weak, or the block would keep the rule's table alive."""
+    """Build a `Side` once for each rule. A weak reference lets the rule's table die before the block."""
     return block.prepared.get_bulky((*name, source.variant), lambda: build(block, source), ref(source.rule))
-
-
-def cuts_of(costs: NDArray, size: int) -> NDArray[np.int64]:
-    """The bounds of runs that each cost at most `size`, beside their first member."""
-    running = np.cumsum(costs)
-    if running[-1] <= size:
-        return np.array([0, len(costs)])
-    return np.concatenate([[0], np.flatnonzero(np.diff(running // size)) + 1, [len(costs)]])

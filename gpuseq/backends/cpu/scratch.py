@@ -20,7 +20,7 @@ def scratch(name: str, count: int, dtype: DTypeLike) -> NDArray:
 
 
 def slots_for(block: Block) -> NDArray[np.int64]:
-    """A zero for each item. Every kernel leaves it so."""
+    """An array with a zero for each item. A kernel that writes to it must put the zeros back."""
     return scratch("slots", block.vocabulary, np.int64)
 
 

@@ -1,8 +1,8 @@
-"""Three ways from a vector of intersection sizes to a vector of gains, and the choice between them.
+"""Three ways to turn a vector of intersection sizes into a vector of gains, and the choice between them.
 
-- "shuffle" reads a `SmallTable`. Its row for one streamed set fits in a register, and each count starts
-  from its own set's place in that row, so a gain is one permute instruction. Where the table's gains fit
-  in 16 bits, as Jaccard's do for sets of up to six items, a vector has twice as many lanes.
+- "shuffle" reads a `SmallTable`. Its row for one streamed set fits in a register, and each count starts at
+  the place in that row that belongs to its own set's size, so a gain takes one permute instruction. If the
+  gains fit in 16 bits, as Jaccard's do for sets of up to six items, a vector has twice as many lanes.
 - "formula" computes a `Formula` in float32.
 - "table" gathers costs from a `Table`.
 """
@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
@@ -20,14 +19,7 @@ from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule, SmallTable
 from gpuseq.measure.sources import Formula, Table, ranks
 from gpuseq.simd.compiling import inlined
-from gpuseq.simd.lookups import (
-    CAN_SHUFFLE,
-    SHORT_SHUFFLE_ENTRIES,
-    SHUFFLE_ENTRIES,
-    gather,
-    shuffle,
-    shuffle_layout,
-)
+from gpuseq.simd.lookups import CAN_SHUFFLE, SHUFFLE_ENTRIES, gather, shuffle, shuffle_layout
 from gpuseq.simd.vectors import Vector, convert, elementwise, load, operation, splat
 
 _MAX_SHUFFLE_TABLES = 1024
@@ -52,23 +44,19 @@ class Variant(NamedTuple):
 
 
 class Side(NamedTuple):
-    """What a source needs to know of each set on one side."""
+    """For each set of one side, the key under which a source finds its costs, and its credit."""
 
     keys: NDArray
     credits: NDArray
 
 
 class Source(NamedTuple):
-    """A rule as a kernel takes it. `factor` times the kernel's gains are the rule's."""
+    """A rule as a kernel takes it. With `small`, the kernel's gains are the rule's over `small.factor`."""
 
     rule: GainRule
     variant: Variant
     table: NDArray
     small: SmallTable | None = None
-
-    @property
-    def factor(self) -> int:
-        return 1 if self.small is None else self.small.factor
 
 
 def choose(rows: Block, columns: Block, rule: GainRule) -> Source:
@@ -77,19 +65,16 @@ def choose(rows: Block, columns: Block, rule: GainRule) -> Source:
     plain = rows.weights is None and len(rows.codes) and rule.largest < 2**31
     if CAN_SHUFFLE and few and plain and (np.maximum(rows.distinct_sizes, 1) + 1).sum() <= SHUFFLE_ENTRIES:
         small = SmallTable.of(rule, rows.distinct_sizes, columns.distinct_sizes)
-        width, short = small.gains.shape[1], min(rows.lengths.max(), columns.lengths.max()) <= 1 << 16
-        entries = SHORT_SHUFFLE_ENTRIES if width <= SHORT_SHUFFLE_ENTRIES else SHUFFLE_ENTRIES
-        table = np.zeros(
-            (len(small.gains), entries), np.uint16 if short and small.gains.max() < 1 << 16 else np.int32
-        )
-        table[:, :width] = small.gains
-        variant = Variant("shuffle", np.dtype(np.uint8), table.dtype, entries=entries)
-        return Source(rule, variant, shuffle_layout(table), small)
+        short = min(rows.lengths.max(), columns.lengths.max()) <= 1 << 16
+        narrow = short and small.gains.max() < 1 << 16
+        table = shuffle_layout(small.gains.astype(np.uint16 if narrow else np.int32))
+        variant = Variant("shuffle", np.dtype(np.uint8), table.dtype, entries=table.shape[1])
+        return Source(rule, variant, table, small)
     return computed(rows, columns, rule, np.dtype(np.int32 if rule.largest < 2**31 else np.int64))
 
 
 def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> Source:
-    """The source that suits any sizes. Rare needs share a kernel, so that there are few to compile."""
+    """The source for sets of any size. Rare cases share the widest kernel, so that few are compiled."""
     source, weighted = rule.source, rows.weights is not None
     if isinstance(source, Table):
         state = np.promote_types(state, source.values.dtype)
@@ -104,7 +89,7 @@ def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> So
 
 
 def row_side(block: Block, source: Source) -> Side:
-    """By set, for the side in the lanes. With "shuffle", the keys are where its counts start."""
+    """The `Side` of the block in the lanes. With "shuffle", a set's key is where its count starts."""
     rule, variant, _, small = source
     credits = (rule.credit_a(block.sizes) if variant.row_credits else np.empty(0)).astype(variant.state)
     keys = rule.source.keys_a(block.sizes) if small is None else small.starts[block.sizes]
@@ -112,21 +97,20 @@ def row_side(block: Block, source: Source) -> Side:
 
 
 def column_side(block: Block, source: Source) -> Side:
-    """By set, for the side that streams past. Its credits hold every constant part of the gain."""
+    """The `Side` of the block that streams past. Its credits include every constant part of the gain."""
     rule, variant, _, small = source
     if small is not None:
         return Side(ranks(block.sizes, small.sizes_b) * variant.entries, np.empty(0, variant.state))
     constant = (0 if variant.row_credits else rule.credit_a.units[0]) - (costs.UNIT if variant.formula else 0)
-    return Side(
-        rule.source.keys_b(block.sizes), (rule.credit_b(block.sizes) + constant).astype(variant.state)
-    )
+    credits = rule.credit_b(block.sizes) + constant
+    return Side(rule.source.keys_b(block.sizes), credits.astype(variant.state))
 
 
 @cache
 def gain_functions(variant: Variant) -> tuple[Any, Any]:
     """`column(side, table, s)`, which prepares a set, and `gain(counts, side, cell, table, column)`."""
     lanes, state, row_credits = variant.lanes, variant.state.type, variant.row_credits
-    flipped, entries, helper = variant.flipped, variant.entries, inlined(variant=variant)
+    entries, helper = variant.entries, inlined(variant=variant)
 
     if variant.source == "shuffle":
 
@@ -157,16 +141,12 @@ def gain_functions(variant: Variant) -> tuple[Any, Any]:
 
         return column_of, gathered
 
-    similarity = similarity_function(variant.formula)
+    similarity = similarity_function(variant.formula, variant.flipped)
 
     @helper
     def evaluated(counts: Any, side: Side, cell: int, table: Any, column: Any) -> Any:
-        c, p, q = (
-            convert(counts, np.float32),
-            load(side.keys, cell, lanes),
-            splat(column[0], np.float32, lanes),
-        )
-        units = similarity(c, q, p) if flipped else similarity(c, p, q)
+        p, q = load(side.keys, cell, lanes), splat(column[0], np.float32, lanes)
+        units = similarity(convert(counts, np.float32), p, q)
         return credit(side, cell, column) + convert(units, state)
 
     return column_of, evaluated
@@ -176,35 +156,28 @@ _ROUNDER = np.float32(1.5 * 2**23)
 """Adding this rounds a small float, halves to even, and leaves the integer in the low bits."""
 
 
-def similarity_function(formula: str) -> Any:
-    """`similarity(c, p, q)` in units, from float32 vectors to an int32 one."""
+def similarity_function(formula: str, flipped: bool) -> Any:
+    """`similarity(c, p, q)` in units, from float32 vectors to an int32 one. `flipped` swaps `p` and `q`."""
 
-    @operation
-    def similarity(c: Any, p: Any, q: Any) -> Any:
-        result = Vector(types.int32, c.lanes)
+    @operation(lambda c, p, q: Vector(types.int32, c.lanes))
+    def similarity(builder: Any, signature: Any, c: Any, p: Any, q: Any) -> Any:
+        result, lanes = signature.return_type.llvm, c.type.count
 
-        def generate(context: Any, builder: ir.IRBuilder, common: Any, size_a: Any, size_b: Any) -> ir.Value:
-            def constant(vector: Vector, value: Any) -> ir.Constant:
-                return vector.llvm([value] * c.lanes)
+        def rint(x: Any) -> Any:
+            bits = builder.bitcast(builder.fadd(x, c.type([float(_ROUNDER)] * lanes)), result)
+            return builder.sub(bits, result([int(_ROUNDER.view(np.int32))] * lanes))
 
-            def rint(x: ir.Value) -> ir.Value:
-                bits = builder.bitcast(builder.fadd(x, constant(c, float(_ROUNDER))), result.llvm)
-                return builder.sub(bits, constant(result, int(_ROUNDER.view(np.int32))))
-
-            operations: dict[str, Any] = {
-                "constant": lambda value: constant(c, float(value)),
-                "add": builder.fadd,
-                "subtract": builder.fsub,
-                "multiply": builder.fmul,
-                "divide": builder.fdiv,
-                "sqrt": lambda x: elementwise(builder, "sqrt", x),
-                "minimum": lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y),
-                "rint": rint,
-            }
-            return costs.trace(
-                formula, common, size_a, size_b, lambda name, *values: operations[name](*values)
-            )
-
-        return result, generate
+        operations: dict[str, Any] = {
+            "constant": lambda value: c.type([float(value)] * lanes),
+            "add": builder.fadd,
+            "subtract": builder.fsub,
+            "multiply": builder.fmul,
+            "divide": builder.fdiv,
+            "sqrt": lambda x: elementwise(builder, "sqrt", x),
+            "minimum": lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y),
+            "rint": rint,
+        }
+        p, q = (q, p) if flipped else (p, q)
+        return costs.trace(formula, c, p, q, lambda name, *values: operations[name](*values))
 
     return similarity

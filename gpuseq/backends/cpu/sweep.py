@@ -1,12 +1,12 @@
 """The main kernel: stream sequences past a panel, a few sets at a time.
 
-It keeps the differences between neighbouring cells of G, never G itself. With `u` the rise of the cell
-to the left over the diagonal one, and `v` that of the cell above:
+It keeps the differences between neighbouring cells of G, never G itself. Let `u` be the cell to the left
+minus the diagonal one, and `v` the cell above minus the diagonal one. The next `u` and `v` are then:
 
     z = max(w, u, v)        u' = z - v        v' = z - u
 
 No difference exceeds the largest gain, so narrow lanes hold any length. `G[n, m]` is the sum of the last
-column's `u`. Where one sequence of a lane ends, zeroing `v` gives the next its border.
+column's `u`. Where one sequence of a lane ends, `v` is set to 0, which is the top border of the next.
 """
 
 from functools import cache
@@ -17,11 +17,12 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets, counting
 from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_CELLS, Panel, build
-from gpuseq.backends.cpu.prepared import cuts_of, kept_side, sets_of
+from gpuseq.backends.cpu.prepared import kept_side, sets_of
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Source, Variant, column_side, gain_functions, row_side
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
+from gpuseq.sequences.ragged import cuts_of
 from gpuseq.simd.atomics import is_raised, take_ticket
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.vectors import (
@@ -36,12 +37,12 @@ from gpuseq.simd.vectors import (
 )
 
 COLUMNS = 4 if AVX512 else 2
-"""Sets in flight at once: as many as the registers hold."""
+"""How many streamed sets one pass down a strip handles: as many as the registers hold."""
 _RUN_SETS = 1024
 """How many sets stream past a strip before the next: enough to repay loading its index into the cache."""
 _SETS_PER_SEQUENCE = 8
 _STRIDE = STRIP_CELLS + 320
-"""The distance between the counts of two sets in flight. At a power of two they would evict each other."""
+"""The distance between two streamed sets' counts. A power of two would make them compete for cache lines."""
 
 
 def sweep(
@@ -56,7 +57,7 @@ def sweep(
     """
     if not len(members):
         return
-    variant, table, factor = source.variant, source.table, source.factor
+    variant, table, factor = source.variant, source.table, 1 if source.small is None else source.small.factor
     layout = ("panel", int(members[0]), len(members), variant.lanes)
     panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant.lanes))
     side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel))
@@ -85,20 +86,12 @@ def _by_cell(side: Side, panel: Panel) -> Side:
 
 
 class Workspace(NamedTuple):
-    """Attributes:
-    counts: A strip of intersection sizes for each of the columns in flight.
-    rises: `u` for each cell of the strip.
-    borders: `v` at the foot of the last strip, for each streamed set.
-    sums: Running sums of `u` down the strip; `carries` has their last row, for each streamed sequence.
-    found: The results, by streamed sequence and panel member.
-    """
-
-    counts: NDArray
-    rises: NDArray
-    borders: NDArray
-    sums: NDArray
-    carries: NDArray
-    found: NDArray
+    counts: NDArray  # for each streamed set of a step, its intersection size with each cell of the strip
+    rises: NDArray  # `u` for each cell of the strip
+    borders: NDArray  # for each streamed set, `v` in the last row of the previous strip
+    sums: NDArray  # the running sums of `u` down the strip
+    carries: NDArray  # for each streamed sequence, the last row of `sums` in the previous strip
+    found: NDArray  # the results, by streamed sequence and member of the panel
     notes: NDArray[np.int64]
 
 
@@ -144,7 +137,7 @@ def _kernel(variant: Variant) -> Any:
         work: Workspace, continues: Any, side: Side, origin: int, top: int, bottom: int,
         table: Any, streamed: Side, s: int, width: int, border: int,
     ) -> None:  # fmt: skip
-        """Move the strip whose first cell is `origin` on by the `width` sets from `s`."""
+        """Compute the columns of the `width` sets from `s` on, in the strip that starts at cell `origin`."""
         counts, borders, last = work.counts, work.borders, s + width - 1
         column0, column1 = column_of(streamed, table, s), column_of(streamed, table, min(s + 1, last))
         column2, column3 = column_of(streamed, table, min(s + 2, last)), column_of(streamed, table, last)
@@ -204,12 +197,10 @@ def _kernel(variant: Variant) -> Any:
                     for column in range(width):
                         count(
                             work.counts[column * _STRIDE :], base, top * lanes, bottom * lanes,
-                            sets, s + column, slots, panel.places, panel.dense, work.notes,
+                            sets, s + column, slots, panel.indexes, work.notes,
                         )  # fmt: skip
-                    place = (border + s - first) * lanes
-                    advance(
-                        work, panel.continues, side, origin, top, bottom, table, streamed, s, width, place
-                    )
+                    at = (border + s - first) * lanes
+                    advance(work, panel.continues, side, origin, top, bottom, table, streamed, s, width, at)
                 collect(work, panel, strip, top, bottom, k)
             border += end - first
 
@@ -219,7 +210,7 @@ def _kernel(variant: Variant) -> Any:
         triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any,
         gains: Any, steps: Any,
     ) -> None:  # fmt: skip
-        """The sequences go in the runs between `cuts`, which threads share by taking `tickets`."""
+        """Sweep the runs of sequences between `cuts`. Each thread claims its next run from `tickets`."""
         _clear(work.rises)
         while True:
             ticket = take_ticket(tickets)
@@ -234,9 +225,9 @@ def _kernel(variant: Variant) -> Any:
             for strip in range(len(panel.strip_items) - 1):
                 first, end = panel.strip_items[strip], panel.strip_items[strip + 1]
                 for item in range(first, end):
-                    slots[panel.items[np.uint64(item)]] = panel.slots[np.uint64(item)]
+                    slots[panel.indexes.items[np.uint64(item)]] = panel.slots[np.uint64(item)]
                 sweep_strip(panel, strip, side, sets, streamed, run, triangle, table, slots, work, stop)
-                for code in panel.items[first:end]:
+                for code in panel.indexes.items[first:end]:
                     slots[code] = 0
             for k, sequence in enumerate(run):
                 found, target = work.found[k * len(panel.members) :], gains[sequence * steps[0] :]

@@ -28,6 +28,7 @@ from gpuseq.simd.vectors import (
     maximum,
     minimum,
     reverse,
+    running_maximum,
     select,
     set_bits,
     shift_in,
@@ -37,9 +38,9 @@ from gpuseq.simd.vectors import (
     store_where,
 )
 
-# Each short row waits for the one above it, so the rows of several pairs take turns.
+# A short row would stall until the one above it is done, so the rows of several pairs take turns.
 SHORT_ROW, TURNS = 48, 4
-# Z never falls along a path, so a match weighed below 2**-NEGLIGIBLE adds nothing.
+# Z never falls along a path, so a match whose factor is below 2**-NEGLIGIBLE adds nothing.
 NEGLIGIBLE = 512
 MOST_LANES = 16
 
@@ -56,33 +57,32 @@ class Pairs(NamedTuple):
     alignment: NDArray
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """One thread's working arrays, with a row for each pair that is taking turns."""
 
     z: NDArray
     z_exponents: NDArray
     up_shares: NDArray
-    gathered: NDArray
-    """A copy of the current row of costs, where its entries are not neighbours."""
-    weighings: NDArray
+    gathered: NDArray  # a copy of the current row of costs, if that is not contiguous
+    weighings: NDArray  # the four results of `weighing_for`
 
 
 def solve(pairs: Pairs, gamma: float) -> None:
-    """Fill the results. A pair whose ratio of cost to gamma is too large gets no finite distance."""
+    """Fill the results. A pair whose costs are too large for gamma gets NaN or an infinity."""
     cost = pairs.cost
     batch, height, width = cost.shape
     turns, stride = min(batch, TURNS if width <= SHORT_ROW else 1), math.ceil(width / MOST_LANES) * MOST_LANES
     saved = stride if pairs.alignment.size else 0
     rows = aligned(turns * (2 * stride + height * saved), cost.dtype)
     z, z_exponents = rows[: 2 * turns * stride].reshape(2, turns, stride)
-    room = Room(
+    work = Workspace(
         z,
         z_exponents.view(f"i{cost.itemsize}"),
         rows[2 * turns * stride :].reshape(height, turns, saved),
         np.empty(width, cost.dtype),
         np.empty((turns, 4), cost.dtype),
     )
-    _kernel(8 * cost.itemsize)(pairs, gamma, room)
+    _kernel(8 * cost.itemsize)(pairs, gamma, work)
 
 
 @cache
@@ -95,7 +95,7 @@ def _kernel(bits: int) -> Callable:
     # Adding this rounds a float to an integer, which then stands in the sum's low bits.
     ROUNDER = real(1.5 * 2**FRACTION)
     ROUNDER_BITS = int(ROUNDER.view(whole))
-    # Small values stop at a floor whose square is still normal: denormals are slow by a hundred cycles.
+    # Arithmetic on denormal floats takes a hundred cycles, so values stop at a floor whose square is normal.
     FLOOR_EXPONENT = BIAS * 2 // 5
     FLOOR = 2.0**-FLOOR_EXPONENT
     TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(6 if bits == 32 else 12, -1, -1))
@@ -130,17 +130,6 @@ def _kernel(bits: int) -> Callable:
         return mantissa, bitcast(rounded, whole) - ROUNDER_BITS
 
     @helper
-    def running_maximum(values: Any) -> Any:
-        zero = splat(0, whole, LANES)
-        values = maximum(values, shift_in(values, zero, 1))
-        values = maximum(values, shift_in(values, zero, 2))
-        if OVER_4:
-            values = maximum(values, shift_in(values, zero, 4))
-        if OVER_8:
-            values = maximum(values, shift_in(values, zero, 8))
-        return values
-
-    @helper
     def running_sum(x: Any, f: Any, carry: Any) -> Any:
         """y[j] = x[j] + f[j] * y[j-1], where `carry` stands before the first lane."""
         zero, one = splat(0, real, LANES), splat(1, real, LANES)
@@ -153,10 +142,10 @@ def _kernel(bits: int) -> Callable:
         return fma(f, carry, x)
 
     @helper
-    def forward_row(costs: Any, scale: float, matches: Any, ups: Any, room: Room, turn: int) -> bool:
-        """Advance Z by a row, and save its shares if `matches` has room. False if a cost cannot be held."""
-        lowest, highest, gap_mantissa, gap_exponent = room.weighings[turn]
-        z, z_exponents = room.z[turn], room.z_exponents[turn]
+    def forward_row(costs: Any, scale: float, matches: Any, ups: Any, work: Workspace, turn: int) -> bool:
+        """Advance Z by a row, saving its shares unless `matches` is empty. False if a cost overflows."""
+        lowest, highest, gap_mantissa, gap_exponent = work.weighings[turn]
+        z, z_exponents = work.z[turn], work.z_exponents[turn]
         left = before = splat(1, real, LANES)
         left_exponent = before_exponent = splat(0, whole, LANES)
         held = before > 0
@@ -166,9 +155,8 @@ def _kernel(bits: int) -> Callable:
             weight, weight_exponent = exp2(minimum(cost, highest), -scale)
             up, up_exponent = load(z, j, LANES), load(z_exponents, j, LANES)
             match = shift_in(up, before, 1) * (weight * gap_mantissa)
-            match_exponent = shift_in(up_exponent, before_exponent, 1) + (
-                weight_exponent + whole(gap_exponent)
-            )
+            weight_exponent += whole(gap_exponent)
+            match_exponent = shift_in(up_exponent, before_exponent, 1) + weight_exponent
             before, before_exponent = up, up_exponent
 
             exponent = maximum(running_maximum(maximum(up_exponent, match_exponent)), left_exponent)
@@ -206,15 +194,15 @@ def _kernel(bits: int) -> Callable:
     def weighing_for(gap: float, scale: float, shorter: int) -> tuple:
         """The range of costs that matter, and 2 ** (gap * scale) as a mantissa and an exponent."""
         # Beyond this, a weight's exponent would outgrow ROUNDER, or that of Z its integer.
-        reach = min(2.0 ** (FRACTION - 1) - 2 * NEGLIGIBLE, 2.0 ** (bits - 3) / max(1, shorter))
+        limit = min(2.0 ** (FRACTION - 1) - 2 * NEGLIGIBLE, 2.0 ** (bits - 3) / max(1, shorter))
         power = gap * scale
-        lowest = -reach / scale if abs(power) <= reach else math.nan
+        lowest = -limit / scale if abs(power) <= limit else math.nan
         return lowest, (power + NEGLIGIBLE) / scale, 2 ** (power - np.floor(power)), np.floor(power)
 
     @helper
-    def forward(pairs: Pairs, first: int, count: int, scale: float, room: Room) -> None:
+    def forward(pairs: Pairs, first: int, count: int, scale: float, work: Workspace) -> None:
         cost, n, m, insert, delete, distances, alignment = pairs
-        z, z_exponents, ups, gathered, weighings = room
+        z, z_exponents, ups, gathered, weighings = work
         for turn, pair in enumerate(range(first, first + count)):
             weighing = weighing_for(insert[pair] + delete[pair], scale, min(n[pair], m[pair]))
             for k, value in enumerate(weighing):
@@ -229,7 +217,7 @@ def _kernel(bits: int) -> Callable:
                     for j in range(len(costs)):
                         gathered[j] = costs[j]
                     costs = gathered[: m[pair]]
-                if not forward_row(costs, real(scale), matches, ups[i, turn], room, turn):
+                if not forward_row(costs, real(scale), matches, ups[i, turn], work, turn):
                     distances[pair] = math.nan
         for turn, pair in enumerate(range(first, first + count)):
             last = max(m[pair] - 1, 0)
@@ -237,29 +225,29 @@ def _kernel(bits: int) -> Callable:
             distances[pair] += delete[pair] * n[pair] + insert[pair] * m[pair] - gain
 
     @helper
-    def backward(pairs: Pairs, first: int, count: int, room: Room) -> None:
-        n, m, alignment, flows = pairs.n, pairs.m, pairs.alignment, room.z
+    def backward(pairs: Pairs, first: int, count: int, work: Workspace) -> None:
+        n, m, alignment, flows = pairs.n, pairs.m, pairs.alignment, work.z
         for turn, pair in enumerate(range(first, first + count)):
             flows[turn] = FLOOR
             flows[turn, max(m[pair] - 1, 0) ^ (LANES - 1)] = 1
         for i in range(alignment.shape[1] - 1, -1, -1):
             for turn, pair in enumerate(range(first, first + count)):
                 row, filled = alignment[pair, i], m[pair] if i < n[pair] else 0
-                backward_row(flows[turn], row[:filled], room.up_shares[i, turn])
+                backward_row(flows[turn], row[:filled], work.up_shares[i, turn])
                 row[filled:] = 0
 
     @compiled(variant=bits)
-    def run(pairs: Pairs, gamma: float, room: Room) -> None:
+    def run(pairs: Pairs, gamma: float, work: Workspace) -> None:
         batch, height, width = pairs.cost.shape
         for pair in range(batch):
             if not (0 <= pairs.n[pair] <= height and 0 <= pairs.m[pair] <= width):
                 raise ValueError("the lengths must lie between 0 and the padded lengths")
         # Rounding the scale once amounts to a gamma that is off in its last digit, which is harmless.
         scale = np.float64(real(1 / (gamma * math.log(2))))
-        for first in range(0, batch, len(room.z)):
-            count = min(len(room.z), batch - first)
-            forward(pairs, first, count, scale, room)
+        for first in range(0, batch, len(work.z)):
+            count = min(len(work.z), batch - first)
+            forward(pairs, first, count, scale, work)
             if pairs.alignment.size:
-                backward(pairs, first, count, room)
+                backward(pairs, first, count, work)
 
     return run
