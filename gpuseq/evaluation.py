@@ -12,6 +12,7 @@ from gpuseq.clustering.medoids import partition_matrix
 from gpuseq.measure import Measure, require_symmetric
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.edits import shuffled
 from gpuseq.sequences.labels import number_labels
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.support.checks import whole_number
@@ -20,7 +21,7 @@ from gpuseq.support.progress import Progress, reporting
 
 TEST_SHARE = 0.3
 MEDOID_RUNS = 5
-# The best of four ordered measures is put to the test, so two standard errors would be passed too often.
+# The measure under test is the best of four, so chance alone would too often give it two standard errors.
 STANDARD_ERRORS = 2.5
 
 
@@ -41,7 +42,7 @@ class Score(NamedTuple):
         return float(self.accuracies.std(ddof=1))
 
     def beats(self, other: "Score") -> bool:
-        """Whether the lead is more than chance. Splits overlap, so the error has Nadeau and Bengio's term."""
+        """Whether the lead is beyond chance, with Nadeau and Bengio's correction for overlapping splits."""
         leads = self.accuracies - other.accuracies
         error = leads.std(ddof=1) * math.sqrt(1 / len(leads) + TEST_SHARE / (1 - TEST_SHARE))
         return bool(leads.mean() > STANDARD_ERRORS * error)
@@ -70,7 +71,7 @@ class Evaluation:
 
     @property
     def order_matters(self) -> bool:
-        """Whether shuffling costs accuracy. Beating the bag is no proof: it ignores lengths too."""
+        """Whether shuffling lowers accuracy. Beating the bag is no proof, as a bag also ignores length."""
         return self.scores[self.best_ordered].beats(self.control)
 
     @property
@@ -123,21 +124,17 @@ def evaluate(
     with needs_extra("sklearn", "evaluate"):
         from sklearn.metrics import adjusted_mutual_info_score, adjusted_rand_score
 
-    for name, value, least in (
-        ("k", k, 1),
-        ("repeats", repeats, 2),
-        ("max_sequences", max_sequences, 2),
-        ("seed", seed, 0),
-    ):
-        whole_number(name, value, least)
+    whole_number("k", k)
+    whole_number("repeats", repeats, 2)
+    whole_number("max_sequences", max_sequences, 2)
+    whole_number("seed", seed, 0)
     measures = {kind: Measure(kind, cost, universe=universe) for kind in ("bag", "edit", "partial")}
     require_symmetric(measures["edit"], "clustering")
-    measures |= {
-        f"{kind} by length": replace(measures[kind], normalize="length") for kind in ("edit", "partial")
-    }
+    for kind in ("edit", "partial"):
+        measures[f"{kind} by length"] = replace(measures[kind], normalize="length")
 
     rng, whole = np.random.default_rng(seed), pack(X, labels=labels)
-    # Files often come class after class, and ties in distance go to the earlier sequence.
+    # Shuffle, because files are often sorted by class, and a tie in distance goes to the earlier sequence.
     rows = rng.permutation(len(whole))[:max_sequences]
     X, classes = whole[rows], np.unique(_classes(whole)[rows], return_inverse=True)[1]
     tests, count = stratified_tests(classes, repeats, rng), classes.max() + 1
@@ -206,25 +203,18 @@ def knn_accuracies(
     ranking = np.left_shift(matrix.view(np.int32), 32, dtype=np.int64)
     ranking |= np.arange(len(matrix))
     ranking.sort(axis=1)
-    accuracies, reach = [], 4 * k
+    accuracies, depth = [], 4 * k
     for test in tests:
         while True:
-            candidates = ranking[test, :reach].astype(np.int32)
+            candidates = ranking[test, :depth].astype(np.int32)
             trained = ~test[candidates]
             counts = trained.cumsum(axis=1)
-            if counts[:, -1].min() >= k or reach >= len(matrix):
+            if counts[:, -1].min() >= k or depth >= len(matrix):
                 break
-            reach *= 2
+            depth *= 2
         votes = classes[candidates[trained & (counts <= k)]].reshape(-1, k)
         ballots = votes + len(classes) * np.arange(len(votes))[:, None]
         _, voters, support = np.unique(ballots.ravel(), return_inverse=True, return_counts=True)
         winners = support[voters].reshape(-1, k).argmax(axis=1)
         accuracies.append(np.mean(votes[np.arange(len(votes)), winners] == classes[test]))
     return np.array(accuracies)
-
-
-def shuffled(X: Sequences, rng: np.random.Generator) -> Sequences:
-    """The same sequences, each with its sets in a random order."""
-    order = np.lexsort((rng.random(len(X.set_sizes)), ragged.owners(X.sequence_offsets)))
-    set_offsets, codes = ragged.take(X.set_offsets, order, X.codes)
-    return Sequences(X.sequence_offsets, set_offsets, codes, X.items, X.ids, X.labels)

@@ -1,4 +1,4 @@
-"""Item weights, and their quantisation to integers."""
+"""Item weights: a mapping from item to number comes in, and whole numbers of *quanta* go out."""
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -56,7 +56,7 @@ class ItemWeights(Mapping[Hashable, float]):
 
     @cached_property
     def scale(self) -> float:
-        """Quanta per unit of weight: a power of two, and the smallest that is exact or fine enough.
+        """Quanta per unit of weight: the least power of two that makes all weights whole, or fine enough.
 
         It depends on the weights alone and never on the data, so a pair's bits do not depend on its batch.
         """

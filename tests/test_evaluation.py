@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import gpuseq
 from gpuseq.datasets import Normal, make_sequences
-from gpuseq.evaluation import knn_accuracies, shuffled, stratified_tests
+from gpuseq.evaluation import knn_accuracies, stratified_tests
+from gpuseq.sequences.edits import shuffled
 from tests.command_line import refusal, run
 
 SMALL = {"set_size": 3, "n_items": 60, "seed": 0}

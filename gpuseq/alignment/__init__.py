@@ -14,7 +14,6 @@ from gpuseq.engine.job import Job
 from gpuseq.measure import Measure, MeasureLike
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import UNIT
-from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import Pass, distance_from_gain
 from gpuseq.sets.counting import counter
 from gpuseq.support.memory import require_memory
@@ -95,36 +94,26 @@ def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> 
     n, m = len(job.x.sizes), len(job.y.sizes)
     require_memory((n, m // 4), np.uint8, f"aligning {n:,} sets with {m:,}", "gpuseq.distance needs far less")
     paths = [_cheapest_path(job.x, job.y, one_pass) for one_pass in job.passes]
-    chosen = min(range(len(paths)), key=lambda number: paths[number].distance)
-    path = paths[chosen]
-    # Under a symmetric cost, partial distance has one pass, in which the shorter sequence pays.
+    chosen = min(range(len(paths)), key=lambda number: paths[number][0])
+    distance, path = paths[chosen]
+    # With a symmetric cost, partial distance has one pass, which turns the shorter sequence into the longer.
     backward = job.measure.kind == "partial" and (chosen == 1 if len(paths) > 1 else n > m)
     units = _step_units(job, job.passes[chosen], path, backward)
 
     sets_a, sets_b = ((side.bags() if job.measure.kind == "bag" else side)[0] for side in (job.X, job.Y))
-    steps = []
-    for (i, j), cost in zip(path.columns, _shares(units / UNIT, path.distance).tolist(), strict=True):
+    steps, positions = [], np.where(path < 0, np.array(None), path).tolist()
+    for (i, j), cost in zip(positions, _shares(units / UNIT, distance).tolist(), strict=True):
         A, B = frozenset() if i is None else sets_a[i], frozenset() if j is None else sets_b[j]
         op = "insert" if i is None else "delete" if j is None else "keep" if A == B else "replace"
         steps.append(Step(op, i, j, cost, A & B, B - A, A - B))
-    return Alignment(path.distance, tuple(steps), job.measure, backward)
+    return Alignment(distance, tuple(steps), job.measure, backward)
 
 
-class _Path(NamedTuple):
-    distance: float
-    columns: list[tuple[int | None, int | None]]
+def _cheapest_path(x: Block, y: Block, one_pass: Pass) -> tuple[float, NDArray[np.int64]]:
+    """The distance, and each step's positions in `x` and `y`, with -1 on a side that has no set.
 
-
-def _cheapest_path(x: Block, y: Block, one_pass: Pass) -> _Path:
-    gain, pairs, deletes = _sweep(x, y, one_pass.rule)
-    distance = distance_from_gain(gain, x.lengths, y.lengths, *one_pass.totals(x, y), one_pass.terms)
-    return _Path(float(distance[0]), list(_walk(pairs, deletes, len(x.sizes), len(y.sizes))))
-
-
-def _sweep(x: Block, y: Block, rule: GainRule) -> tuple[int, NDArray[np.uint8], NDArray[np.uint8]]:
-    """Run the recurrence on both sequences reversed, so that walking back through it reads them forward.
-
-    Returns the gain and two bits for each cell: whether pairing its sets is best, and whether deleting is.
+    The recurrence runs on both sequences reversed, so that walking back through it reads them forward. It
+    keeps two bits for each cell: whether pairing its sets is best, and whether deleting is.
     """
     n, m = len(x.sizes), len(y.sizes)
     p, q = x.sizes[::-1, None], y.sizes[::-1].copy()
@@ -132,31 +121,31 @@ def _sweep(x: Block, y: Block, rule: GainRule) -> tuple[int, NDArray[np.uint8], 
     pairs, deletes = np.empty((2, n, (m + 7) // 8), np.uint8)
     above = np.zeros(m + 1, np.int64)
     for rows in row_batches(0, n if m else 0, m):
-        paired = rule.gains(common(rows), p[rows], q)
+        paired = one_pass.rule.gains(common(rows), p[rows], q)
         G = scan_rows(above, paired)
         pairs[rows] = np.packbits(G[1:, 1:] == paired, axis=1, bitorder="little")
         deletes[rows] = np.packbits(G[1:, 1:] == G[:-1, 1:], axis=1, bitorder="little")
         above = G[-1]
-    return int(above[m]), pairs, deletes
+    distance = distance_from_gain(int(above[m]), x.lengths, y.lengths, *one_pass.totals(x, y), one_pass.terms)
+    return float(distance[0]), np.array(list(_walk(pairs, deletes, n, m)), np.int64).reshape(-1, 2)
 
 
-def _walk(pairs: NDArray, deletes: NDArray, n: int, m: int) -> Iterator[tuple[int | None, int | None]]:
+def _walk(pairs: NDArray, deletes: NDArray, n: int, m: int) -> Iterator[tuple[int, int]]:
     i = j = 0
     while i < n and j < m:
         byte, bit = divmod(m - 1 - j, 8)
         paired, deleted = (bits.item(n - 1 - i, byte) >> bit & 1 for bits in (pairs, deletes))
         from_a, from_b = paired or deleted, paired or not deleted
-        yield i if from_a else None, j if from_b else None
+        yield i if from_a else -1, j if from_b else -1
         i, j = i + from_a, j + from_b
-    yield from ((rest, None) for rest in range(i, n))
-    yield from ((None, rest) for rest in range(j, m))
+    yield from ((rest, -1) for rest in range(i, n))
+    yield from ((-1, rest) for rest in range(j, m))
 
 
-def _step_units(job: Job, one_pass: Pass, path: _Path, backward: bool) -> NDArray[np.float64]:
+def _step_units(job: Job, one_pass: Pass, path: NDArray, backward: bool) -> NDArray[np.float64]:
+    """Each step's cost in units, before any normalisation."""
     x, y, rule, terms = job.x, job.y, one_pass.rule, one_pass.terms
-    i, j = (
-        np.array([[-1 if k is None else k for k in column] for column in path.columns], int).reshape(-1, 2).T
-    )
+    i, j = path.T
     deleted, inserted, paired = j < 0, i < 0, (i >= 0) & (j >= 0)
     units = np.zeros(len(i))
     if not terms.per_pair:

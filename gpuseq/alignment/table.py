@@ -5,7 +5,7 @@ from html import escape
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 
 if TYPE_CHECKING:
     from gpuseq.alignment import Step
@@ -18,7 +18,7 @@ _TINTS = {"keep": "#80808000", "replace": "#e69f0030", "insert": "#009e7330", "d
 
 
 def item_names(items: frozenset) -> dict[Hashable, str]:
-    """The items in order, each with text that is safe on a terminal and cannot pass for two items."""
+    """The items in order, each with a name that is safe on a terminal and cannot be read as two items."""
     try:
         ordered = sorted(items)
     except TypeError:
@@ -31,7 +31,7 @@ def _name(text: str) -> str:
 
 
 def as_text(title: str, steps: Sequence["Step"], width: int) -> str:
-    """Steps that pass `width` go on in another section below, and a large set folds within its column."""
+    """Steps that do not fit in `width` continue in a section below, and a large set wraps in its column."""
     headings = [[heading] for heading in _HEADINGS]
     margin = _width(headings)
     sections: list[list[list[list[str]]]] = []
@@ -89,7 +89,4 @@ def _lines(section: list[list[list[str]]]) -> Iterator[str]:
     widths = [_width(column) for column in section]
     for cells in zip(*section, strict=True):
         for parts in zip_longest(*cells, fillvalue=""):
-            padded = (
-                part + " " * (width - cell_len(part)) for part, width in zip(parts, widths, strict=True)
-            )
-            yield _GAP.join(padded).rstrip()
+            yield _GAP.join(map(set_cell_size, parts, widths)).rstrip()

@@ -5,7 +5,7 @@ import dataclasses
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,31 +14,26 @@ from gpuseq.cli.options import EngineOptions, MeasureOptions, option
 from gpuseq.cli.output import checked_suffix, output_option
 
 
+def _setting(help: str, default: str, *names: str, **limits: Any) -> Any:
+    return option("Method", help, *names, show_default=default, **limits)
+
+
 @dataclasses.dataclass
 class MethodOptions:
     clusters: Annotated[
-        int | None,
-        option(
-            "Method", "For kmedoids and hierarchical.", "--clusters", "--k", "-k", min=1, show_default="5"
-        ),
+        int | None, _setting("For kmedoids and hierarchical.", "5", "--clusters", "--k", "-k", min=1)
     ] = None
     linkage: Annotated[
-        str | None,
-        option("Method", "For hierarchical: ward, average, complete or single.", show_default="ward"),
+        str | None, _setting("For hierarchical: ward, average, complete or single.", "ward")
     ] = None
     eps: Annotated[
-        float | None,
-        option("Method", "For dbscan: the radius.", min=0, show_default="half the sequences are core points"),
+        float | None, _setting("For dbscan: the radius.", "half the sequences are core points", min=0)
     ] = None
     min_samples: Annotated[
-        int | None,
-        option("Method", "For dbscan: a core point's neighbours, with itself.", min=1, show_default="5"),
+        int | None, _setting("For dbscan: a core point's neighbours, with itself.", "5", min=1)
     ] = None
     preference: Annotated[
-        float | None,
-        option(
-            "Method", "For affinity: lower gives fewer clusters.", show_default="minus the median distance"
-        ),
+        float | None, _setting("For affinity: lower gives fewer clusters.", "minus the median distance")
     ] = None
 
 

@@ -1,5 +1,6 @@
 """`gpuseq evaluate`."""
 
+import dataclasses
 from typing import Annotated
 
 import typer
@@ -8,28 +9,18 @@ from gpuseq.cli.inputs import File, InputOptions
 from gpuseq.cli.options import EngineOptions
 
 
-def evaluate(
-    file: File,
-    inputs: InputOptions,
-    engine: EngineOptions,
-    cost: Annotated[str, typer.Option(help="jaccard, dice, cosine, overlap or lift.")] = "jaccard",
-    universe: Annotated[int | None, typer.Option(help="The number of possible items, for lift.")] = None,
-    k: Annotated[int, typer.Option("-k", "--k", help="The number of neighbours that vote.")] = 3,
-    repeats: Annotated[int, typer.Option(help="The number of 70/30 splits.")] = 20,
-    max_sequences: Annotated[int, typer.Option(help="From more than this, evaluate a sample.")] = 5000,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same figures.")] = 0,
-) -> None:
+@dataclasses.dataclass
+class EvaluationOptions:
+    cost: Annotated[str, typer.Option(help="jaccard, dice, cosine, overlap or lift.")] = "jaccard"
+    universe: Annotated[int | None, typer.Option(help="The number of possible items, for lift.")] = None
+    k: Annotated[int, typer.Option("-k", "--k", help="The number of neighbours that vote.")] = 3
+    repeats: Annotated[int, typer.Option(help="The number of 70/30 splits.")] = 20
+    max_sequences: Annotated[int, typer.Option(help="From more than this, evaluate a sample.")] = 5000
+    seed: Annotated[int, typer.Option(help="The same seed gives the same figures.")] = 0
+
+
+def evaluate(file: File, settings: EvaluationOptions, inputs: InputOptions, engine: EngineOptions) -> None:
     """Compare the distances on labelled sequences, and tell whether order matters."""
     from gpuseq import evaluation
 
-    found = evaluation.evaluate(
-        inputs.read(file),
-        cost=cost,
-        universe=universe,
-        k=k,
-        repeats=repeats,
-        max_sequences=max_sequences,
-        seed=seed,
-        **engine.keywords(),
-    )
-    print(found)
+    print(evaluation.evaluate(inputs.read(file), **vars(settings), **engine.keywords()))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
+    """Make each field of a dataclass parameter an option, and pass the command the filled dataclass."""
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
@@ -87,6 +87,6 @@ class EngineOptions(MachineOptions):
     quiet: Annotated[bool, option("Engine", "Show no progress bar.", "--quiet", "-q")] = False
 
     def keywords(self) -> dict[str, Any]:
-        """The keywords of a bulk call."""
+        """The keywords for `cdist` and the calls like it."""
         keywords = {"backend": self.backend, "workers": self.workers, "progress": not self.quiet}
         return keywords if self.scheduler is None else keywords | {"client": self.scheduler}

@@ -1,4 +1,4 @@
-"""The distances within one collection, which clustering and its summary compute once between them."""
+"""The distances within one collection, computed once for both the clustering and its summary."""
 
 from typing import Any
 
@@ -24,11 +24,11 @@ class Distances:
 
     @property
     def at_hand(self) -> bool:
-        """Whether `matrix` is computed already, or is as cheap as a sample."""
+        """Whether `matrix` is already computed, or is no larger than that of a sample."""
         return "matrix" in vars(self) or len(self.X) <= thresholds().clustering_sample
 
     def sample(self, rows: NDArray, rng: np.random.RandomState) -> tuple[NDArray, NDArray[np.float32]]:
-        """The rising `rows`, or a sample where they are many, and the matrix among those."""
+        """The sorted `rows`, or a sample of them if they are many, and the distances among those."""
         if len(rows) > thresholds().clustering_sample:
             rows = np.sort(rng.choice(rows, thresholds().clustering_sample, replace=False))
         if len(rows) == len(self.X):

@@ -53,7 +53,7 @@ def partition_samples(
     runs: int = RUNS,
     sample_size: int | None = None,
 ) -> Partition:
-    """The best, on all of `X`, of the medoids of `runs` samples. `bulk` holds the keywords of `cdist`."""
+    """Find medoids in `runs` samples, and keep those that suit all of `X` best. `bulk` is for `cdist`."""
     size = min(len(X), sample_size or max(thresholds().clustering_sample, 2 * count))
     samples = (np.sort(rng.choice(len(X), size, replace=False)) for _ in range(runs))
     medoids = np.array([rows[faster_pam(cdist(X[rows], **bulk), count, rng)] for rows in samples])
@@ -77,7 +77,7 @@ def closest(to_medoids: NDArray) -> tuple[NDArray[np.intp], NDArray]:
 
 
 def parts(X: Sequences, columns: int = 1) -> Iterator[tuple[slice, Sequences]]:
-    """Slices so small that working copies of their items, and `columns` results a row, take little memory."""
+    """`X` in parts whose items, and `columns` results for each sequence, take little memory."""
     load = X.set_offsets[X.sequence_offsets[1:]] + X.sequence_offsets[1:] + np.arange(len(X)) * columns
     starts = np.unique(load // thresholds().clustering_part, return_index=True)[1].tolist()
     for start, stop in pairwise([*starts, len(X)]):

@@ -52,10 +52,10 @@ def dbscan(distances: Distances, _: RandomState, *, eps: float | None = None, mi
     X, bulk = distances.X, distances.bulk
     if eps is None:
         # At the median, half of the sequences are core points.
-        reach = kneighbors(X, X, min(min_samples, len(X)), **bulk)[0][:, -1]
-        eps = float(str(np.quantile(reach, 0.5, method="lower")))
+        radii = kneighbors(X, X, min(min_samples, len(X)), **bulk)[0][:, -1]
+        eps = float(str(np.quantile(radii, 0.5, method="lower")))
     graph = radius_neighbors(X, X, eps, **bulk)
-    # The graph holds the neighbours and nothing else. scikit-learn would refuse an eps of 0.
+    # The graph holds only pairs within eps, so any larger eps will do, and scikit-learn refuses 0.
     model = DBSCAN(eps=float(np.finfo(np.float32).max), min_samples=min_samples, metric="precomputed")
     return Found(model.fit_predict(graph), f"DBSCAN (eps {eps}, min samples {min_samples})")
 
@@ -70,7 +70,7 @@ def hierarchical(
     labels = np.zeros(size, np.intp)
     if count > 1:
         tree = hierarchy.linkage(squareform(distances.matrix, checks=False).astype(np.float64), linkage)
-        # Cut by order, as tied heights would give too few clusters; but keep equal sequences together.
+        # Cut after a number of merges, as tied heights would give too few clusters. Duplicates stay merged.
         merges = max(size - count, int(np.count_nonzero(tree[:, 2] == 0)))
         tree[:, 2] = np.arange(size - 1)
         labels = hierarchy.fcluster(tree, merges - 0.5, "distance") - 1
@@ -88,7 +88,7 @@ def affinity(distances: Distances, rng: RandomState, *, preference: float | None
     preference = float(np.median(similarity)) if preference is None else preference
     if not np.isfinite(preference):
         raise ValueError(f"the preference must be a finite number; got {preference}")
-    # Distances between sequences are full of ties, on which the messages swing unless damped strongly.
+    # These distances have many ties, which make the algorithm oscillate unless it is strongly damped.
     settings = {"damping": 0.9, "convergence_iter": 30, "max_iter": 1000, "copy": False}
     with warnings.catch_warnings(action="ignore"):
         warnings.simplefilter("error", ConvergenceWarning)
@@ -129,10 +129,10 @@ def choose(name: str, **options: Any) -> partial[Found]:
 
 
 def default_normalization(method: str, kind: str) -> str | None:
-    """The normalisation of a user who names none.
+    """The normalisation to use if the user names none.
 
-    Where lengths have a long tail, plain distances spend every cluster but one on the longest sequences.
-    They stay the default where an option is itself a distance, so that it means what `cdist` returns.
+    If lengths have a long tail, plain distances spend every cluster but one on the longest sequences. Still,
+    dbscan and affinity keep them, so that `eps` and `preference` are on the scale that `cdist` returns.
     """
     return "length" if kind != "bag" and _method_name(method) in ("kmedoids", "hierarchical") else None
 

@@ -45,8 +45,8 @@ class Summary:
     Attributes:
         labels: Each sequence's cluster, numbered from the largest, or -1 for noise.
         clusters: Each one's size, mean length, the position of its medoid, and its traits.
-        scored, silhouettes: The positions of the sequences that have a silhouette, and theirs.
-        by_length: Whether the sequences' lengths alone nearly give their distances.
+        scored, silhouettes: The positions of the sequences that have a silhouette, and those silhouettes.
+        by_length: Whether the sequences' lengths alone explain most of the variance of their distances.
     """
 
     distances: Distances
@@ -129,9 +129,8 @@ def cluster(
     chosen = choose(
         method, clusters=clusters, linkage=linkage, eps=eps, min_samples=min_samples, preference=preference
     )
-    measure = (
-        Measure(normalize=default_normalization(method, "edit")) if measure is None else as_measure(measure)
-    )
+    default = Measure(normalize=default_normalization(method, "edit"))
+    measure = default if measure is None else as_measure(measure)
     require_symmetric(measure, "clustering")
     X = pack(X)
     if not len(X):
@@ -175,7 +174,7 @@ def _by_length(distances: Distances, rng: RandomState) -> bool:
     X, measure = distances.X, distances.bulk["measure"]
     if measure.kind == "bag" or measure.normalize is not None or len(X) < 3:
         return False
-    # A few hundred tell as much as all. The bound is the distance of sequences that share no item.
+    # On a few hundred sequences, compare each distance with what it would be if no item were shared.
     rows, matrix = distances.sample(np.arange(0, len(X), len(X) // 500 + 1), rng)
     bounds = (np.maximum if measure.kind == "edit" else np.minimum).outer(X.lengths[rows], X.lengths[rows])
     return bool(np.var(bounds - matrix) < matrix.var() / 5)

@@ -1,4 +1,4 @@
-"""Sequences to try things on: generated, or downloaded."""
+"""Data to try things on: distributions or a data set's name come in, and `Sequences` go out."""
 
 from gpuseq.datasets.distributions import LogNormal, Normal, Uniform, Zipf
 from gpuseq.datasets.download import fetch

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-# Redrawing takes ever longer as the share of draws within the bounds falls, and such bounds are a mistake.
-LEAST_SHARE_WITHIN = 0.02
+# Bounds that nearly all trial draws miss are refused: they are surely a mistake, and redrawing would be slow.
+_TRIALS, _MOST_OUTSIDE = 1000, 980
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,11 @@ class Distribution(ABC):
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if name in ("low", "high"):
-                if value is not None and not (
-                    isinstance(value, Real) and float(value) >= 0 and value % 1 == 0
-                ):
-                    raise ValueError(f"{self}: {name} must be a whole number, 0 or more")
-            elif not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            number = isinstance(value, Real) and 0 <= float(value) < math.inf
+            if name not in ("low", "high") and not number:
                 raise ValueError(f"{self}: {name} must be a finite number, 0 or more")
+            if name in ("low", "high") and value is not None and not (number and value % 1 == 0):
+                raise ValueError(f"{self}: {name} must be a whole number, 0 or more")
 
     def __str__(self) -> str:
         given = sorted(vars(self).items(), key=lambda pair: pair[0] in ("low", "high"))
@@ -84,7 +82,7 @@ class Zipf(Distribution):
     shift: float = 0
 
     def draw(self, rng: np.random.Generator, count: int, low: int, high: int) -> NDArray[np.floating]:
-        # The inverse of the continuous law's distribution function needs no table over the values.
+        # Invert the continuous power law's distribution function, which needs no table of probabilities.
         start, power, uniform = self.shift + 0.5, 1 - self.exponent, rng.random(count)
         span = math.log1p((high - low + 1) / start)
         exponents = np.log1p(uniform * math.expm1(power * span)) / power if power else uniform * span
@@ -113,29 +111,17 @@ def as_distribution(given: DistributionLike, name: str) -> Distribution:
         raise ValueError(f"{expected}; got {given!r}{reason}") from None
 
 
-@dataclass(frozen=True)
 class Sampler:
-    """A distribution whose bounds are settled."""
+    """Draws whole numbers from a distribution, within bounds."""
 
-    distribution: Distribution
-    low: int
-    high: int
-
-    @classmethod
-    def of(cls, given: DistributionLike, name: str, default_low: int, limit: int, why: str) -> "Sampler":
-        """`limit` caps the distribution's own upper bound, for the reason `why`."""
-        distribution = as_distribution(given, name)
-        low = default_low if distribution.low is None else int(distribution.low)
-        high = limit if distribution.high is None else min(limit, int(distribution.high))
-        sampler = cls(distribution, low, high)
-        if low > high or len(sampler._attempt(np.random.default_rng(0), 1000)[1]) > 1000 * (
-            1 - LEAST_SHARE_WITHIN
-        ):
-            reason = f" ({why})" if high == limit else ""
-            raise ValueError(
-                f"{name} {given} seldom or never lies within its bounds, {low:,} to {high:,}{reason}"
-            )
-        return sampler
+    def __init__(self, given: DistributionLike, name: str, default_low: int, limit: int, why: str) -> None:
+        """`limit` caps the distribution's own upper bound, and an error quotes `why` as the reason."""
+        self.distribution = distribution = as_distribution(given, name)
+        self.low = low = default_low if distribution.low is None else int(distribution.low)
+        self.high = high = limit if distribution.high is None else min(limit, int(distribution.high))
+        if low > high or len(self._attempt(np.random.default_rng(0), _TRIALS)[1]) > _MOST_OUTSIDE:
+            bounds = f"{low:,} to {high:,}" + (f" ({why})" if high == limit else "")
+            raise ValueError(f"{name} {given} seldom or never lies within its bounds, {bounds}")
 
     def _attempt(self, rng: np.random.Generator, count: int) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
         """Rounded draws, and the places of those that lie outside the bounds."""

@@ -49,7 +49,7 @@ def fetch(
 
 
 def _download(url: str, checksum: str, path: Path) -> None:
-    # These take as long to import as the generator takes to run, and it has no use for them.
+    # These are slow to import, and a user who only generates sequences does not need them.
     from http.client import HTTPException
     from urllib.request import urlopen
 

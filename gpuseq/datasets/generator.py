@@ -1,7 +1,6 @@
 """Piernik and Morzy's generator of labelled sequences of sets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -57,7 +56,7 @@ def make_sequences(
         n_per_class=n_per_class, length=length, set_size=set_size, item=item, n_items=n_items,
         drift=drift, repeat=repeat, correlation=correlation, decay=decay,
     )  # fmt: skip
-    classes = [_Class.of(**setting) for setting in settings]
+    classes = [_Class(**setting) for setting in settings]
     if isinstance(seed, Integral) and seed < 0:
         raise ValueError(f"seed must be 0 or more, got {seed}")
     rng = np.random.default_rng(seed)
@@ -67,7 +66,7 @@ def make_sequences(
     lengths = [one.length.sample(rng, one.count) for one in classes]
     sequence_offsets = ragged.offsets_of(np.concatenate(lengths))
     require_memory((sequence_offsets[-1], 6), np.int64, f"generating {sequence_offsets[-1]:,} sets", REMEDY)
-    sizes = [one.set_size.sample(rng, its.sum()) for one, its in zip(classes, lengths, strict=True)]
+    sizes = [one.size.sample(rng, its.sum()) for one, its in zip(classes, lengths, strict=True)]
     set_offsets = ragged.offsets_of(np.concatenate(sizes))
     words = set_offsets[-1] + 10 * sequence_offsets[-1]  # the items, and the work arrays of each set
     require_memory((words,), np.int32, f"generating {set_offsets[-1]:,} items", REMEDY)
@@ -99,45 +98,24 @@ def _number(value: Any, name: str, low: float, high: float) -> Any:
     return value
 
 
-@dataclass(frozen=True)
 class _Class:
     """The checked settings of one class."""
 
-    count: int
-    length: Sampler
-    set_size: Sampler
-    item: Sampler
-    n_items: int
-    drift: float
-    unions: RepeatedUnions
-
-    @classmethod
-    def of(
-        cls,
-        n_per_class: int,
-        length: Any,
-        set_size: Any,
-        item: Any,
-        n_items: int,
-        drift: float,
-        **unions: float,
-    ) -> "_Class":
-        n_items = whole_number("n_items", n_items, 1, MAX_ITEMS)
+    def __init__(
+        self, n_per_class: int, length: Any, set_size: Any, item: Any, n_items: int, drift: Any, **unions: Any
+    ) -> None:
+        self.n_items = n_items = whole_number("n_items", n_items, 1, MAX_ITEMS)
         item = Normal(n_items / 2, n_items / 10) if item is None else item
-        items = Sampler.of(item, "item", 0, n_items - 1, f"n_items is {n_items:,}")
-        largest = items.high - items.low + 1
+        self.item = Sampler(item, "item", 0, n_items - 1, f"n_items is {n_items:,}")
+        largest = self.item.high - self.item.low + 1
         length = as_distribution(length, "length")
         if isinstance(length, Uniform | Zipf) and length.high is None:
             raise ValueError(f"length {length} needs an upper bound, high")
-        return cls(
-            whole_number("n_per_class", n_per_class, 0, MAX_SEQUENCES),
-            Sampler.of(length, "length", 1, MAX_LENGTH, "the longest sequence allowed"),
-            Sampler.of(set_size, "set_size", 1, largest, "a set holds each possible item once at most"),
-            items,
-            n_items,
-            _number(drift, "drift", -MAX_ITEMS, MAX_ITEMS),
-            RepeatedUnions(**{name: _number(value, name, 0, 1) for name, value in unions.items()}),
-        )
+        self.count = whole_number("n_per_class", n_per_class, 0, MAX_SEQUENCES)
+        self.length = Sampler(length, "length", 1, MAX_LENGTH, "the longest sequence allowed")
+        self.size = Sampler(set_size, "set_size", 1, largest, "a set holds each possible item once at most")
+        self.drift = _number(drift, "drift", -MAX_ITEMS, MAX_ITEMS)
+        self.unions = RepeatedUnions(**{name: _number(value, name, 0, 1) for name, value in unions.items()})
 
     def fill(
         self, rng: np.random.Generator, sequence_offsets: NDArray, set_offsets: NDArray, codes: NDArray
@@ -158,10 +136,9 @@ class _Class:
             stop = self.n_items if self.drift else self.item.high + 1
             codes[members] = completed_sets(repeats, np.diff(offsets), draw, stop)
 
-        # Sets that repeat must wait for those before them. Otherwise every set is drawn as a first one is.
-        waves = (
-            _by_position(sequence_offsets) if self.unions.repeat else [np.arange(first, sequence_offsets[-1])]
-        )
+        # A set that repeats items needs the sets before it. With no repeats, all can be drawn at once.
+        every_set = np.arange(first, sequence_offsets[-1])
+        waves = _by_position(sequence_offsets) if self.unions.repeat else [every_set]
         for position, sets in enumerate(waves):
             for batch in batches(set_offsets[sets + 1] - set_offsets[sets]):
                 write(sets[batch], position)

@@ -1,6 +1,6 @@
 """Draw the items of many sets at once: repeats from earlier sets first, then fresh items.
 
-A key holds a set's row in its batch above an item, `row << 32 | item`, so one sort orders every set.
+A *key* is `row << 32 | item`, where `row` numbers a set within its batch, so one sort orders every set.
 """
 
 from collections.abc import Callable, Iterator
@@ -35,14 +35,14 @@ def completed_sets(given: NDArray, sizes: NDArray, draw: Callable[[NDArray], NDA
     keys = np.concatenate([given, rows << 32 | draw(rows)])
     keys.sort()
     for _ in range(REDRAWS):
-        doubles = np.flatnonzero(keys[1:] == keys[:-1])
-        if not len(doubles):
+        duplicates = np.flatnonzero(keys[1:] == keys[:-1])
+        if not len(duplicates):
             return keys & LOW_31
-        rows = keys[doubles] >> 32
-        keys[doubles] = rows << 32 | draw(rows)
+        rows = keys[duplicates] >> 32
+        keys[duplicates] = rows << 32 | draw(rows)
         # A merge sort is the quicker one on keys that are nearly in order.
-        keys.sort(kind="stable" if 100 * len(doubles) < len(keys) else None)
-    # A crowded set could redraw for ever, so its last doubles move to the nearest free items.
+        keys.sort(kind="stable" if 100 * len(duplicates) < len(keys) else None)
+    # A set with few free items could redraw for ever, so its last duplicates move to the nearest free ones.
     places = ragged.positions(ragged.offsets_of(sizes))
     spread = np.maximum.accumulate(keys - places) & LOW_31
     return np.minimum(spread, np.repeat(stop - sizes, sizes)) + places
@@ -62,7 +62,7 @@ class RepeatedUnions:
         """The keys that `sets`, each at `position` in its sequence, take from the sets before them."""
         wanted = rng.binomial(set_offsets[sets + 1] - set_offsets[sets], self.repeat)
         settled, chosen, short = [], NO_KEYS, np.flatnonzero(wanted)
-        # The past may hold too few distinct items, so the unions are counted.
+        # The earlier sets may hold too few distinct items to ever fill a set, so the attempts are limited.
         for _ in range(UNIONS):
             if not len(short):
                 break
@@ -85,11 +85,11 @@ class RepeatedUnions:
 def _top_up(
     rng: np.random.Generator, chosen: NDArray, offered: NDArray, quotas: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Add offered keys to the chosen, in random order and without doubles, up to each row's quota.
+    """Add offered keys to the chosen, in random order and without duplicates, up to each row's quota.
 
     Returns the keys, row after row, and their number in each row.
     """
-    # Each key gains 16 bits for its turn. The chosen have turn 0, so they stay.
+    # Each key gets 16 low bits for its place in a random order. The chosen get 0, so they come first.
     keys = np.concatenate([chosen << 16, offered << 16 | rng.integers(1, LOW_16, len(offered), np.uint16)])
     if len(chosen):
         keys.sort()

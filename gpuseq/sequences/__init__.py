@@ -47,7 +47,7 @@ class Sequences:
         self.ids = ids
         self.labels = labels
         self.prepared = Prepared()
-        # The engine keeps there what it derives from these arrays, so they must never change.
+        # The engine keeps what it derives from these arrays in `prepared`, so they must never change.
         for array in (sequence_offsets, set_offsets, codes):
             array.flags.writeable = False
 
@@ -99,7 +99,7 @@ class Sequences:
 
     @property
     def shape(self) -> tuple[int]:
-        """`(len(self),)`. scikit-learn keeps a container that has a shape, and lists one that has none."""
+        """`(len(self),)`. Without a shape, scikit-learn would turn each fold into a plain list."""
         return (len(self),)
 
     @property
@@ -176,7 +176,7 @@ class Sequences:
 
 
 def one_per_sequence(values: Iterable[Any], count: int, name: str) -> NDArray:
-    """A column of ids or labels. Only numbers of one type leave Python objects, so 1 never becomes "1"."""
+    """Ids or labels as an array of objects, so that 1 never becomes "1", or of numbers of one type."""
     if isinstance(values, Mapping | set | frozenset):
         raise TypeError(f"{name} must be listed in the order of the sequences; got a {type(values).__name__}")
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iufbM":

@@ -1,13 +1,33 @@
 """New `Sequences` from old ones, at array speed."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseq.sequences import Sequences, ragged
 
 
 def heads(X: Sequences, length: int) -> Sequences:
     """The first `length` sets of each sequence."""
-    offsets, members = ragged.select(
-        X.set_offsets, np.flatnonzero(ragged.positions(X.sequence_offsets) < length)
-    )
-    return Sequences.from_codes(np.minimum(X.lengths, length), np.diff(offsets), X.codes[members], X.items)
+    return _at_most(X, length, np.flatnonzero(ragged.positions(X.sequence_offsets) < length))
+
+
+def thinned(X: Sequences, length: int, rng: np.random.Generator) -> Sequences:
+    """Of each sequence that is longer than `length`, that many random sets, in their order."""
+    if X.lengths.max() <= length:
+        return X
+    return _at_most(X, length, np.sort(_random_order(X, rng)[ragged.positions(X.sequence_offsets) < length]))
+
+
+def shuffled(X: Sequences, rng: np.random.Generator) -> Sequences:
+    """The same sequences, each with its sets in a random order."""
+    return _at_most(X, len(X.set_sizes), _random_order(X, rng))
+
+
+def _random_order(X: Sequences, rng: np.random.Generator) -> NDArray:
+    return np.lexsort((rng.random(len(X.set_sizes)), ragged.owners(X.sequence_offsets)))
+
+
+def _at_most(X: Sequences, length: int, sets: NDArray) -> Sequences:
+    """The chosen `sets`, of which each sequence has `length`, or all of its own if those are fewer."""
+    offsets = ragged.offsets_of(X.lengths.clip(max=length))
+    return Sequences(offsets, *ragged.take(X.set_offsets, sets, X.codes), X.items, X.ids, X.labels)

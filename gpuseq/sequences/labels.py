@@ -12,13 +12,9 @@ from gpuseq.sequences.packing import is_missing
 
 
 def number_labels(labels: Iterable[Any], count: int) -> tuple[list[Any], NDArray[np.intp]]:
-    """The distinct labels, sorted where they can be, and each sequence's place among them.
-
-    All missing values become the one label None.
-    """
-    given = [
-        None if is_missing(label) else label for label in one_per_sequence(labels, count, "labels").tolist()
-    ]
+    """The distinct labels, sorted if they can be, with None for missing ones; and each sequence's number."""
+    listed = one_per_sequence(labels, count, "labels").tolist()
+    given = [None if is_missing(label) else label for label in listed]
     names = list(dict.fromkeys(given))
     with suppress(TypeError):
         names = sorted(names, key=lambda name: (name is None, name))

@@ -17,7 +17,7 @@ SetsLike: TypeAlias = Iterable[Any] | Mapping[Any, Any] | Sequences
 
 
 class PlainSets(NamedTuple):
-    """Every stored entry of `a` and `b` is True. They are one object where a collection meets itself."""
+    """Every stored entry of `a` and `b` is True. With no second collection, they are one object."""
 
     a: csr_array
     b: csr_array
@@ -105,7 +105,7 @@ def _from_matrix(matrix: Any, name: str) -> csr_array:
         raise ValueError(f"{name} has shape {matrix.shape}, but should have a row for each set")
     if not issparse(matrix):
         matrix = np.asarray(matrix)
-        # Other numbers may be counts, but may as well be the items themselves.
+        # Other numbers are ambiguous: they could be counts, or the items themselves.
         if matrix.dtype != bool and not ((matrix == 0) | (matrix == 1)).all():
             raise ValueError(
                 f"{name} is a dense array, so it must hold only 0 and 1: "
@@ -126,7 +126,7 @@ def _from_matrix(matrix: Any, name: str) -> csr_array:
 
 
 def _narrowed(sides: list[csr_array]) -> list[csr_array]:
-    """Without the unused columns, where an array over all of them would dwarf the sets."""
+    """Drop the unused columns, if an array over all columns would be far larger than the sets."""
     if sides[0].shape[1] <= 16 * sum(side.nnz for side in sides):
         return sides
     used, codes = np.unique(np.concatenate([side.indices for side in sides]), return_inverse=True)

@@ -1,8 +1,8 @@
-"""Compiled counting, which treats an item by how many of the indexed sets hold it.
+"""Compiled counting of intersections, in one of three ways for each item, by how many indexed sets hold it.
 
-A frequent item adds a row of bytes to all counts at once. A rarer one bumps the counts of its holders.
-The holders of the rarest are first copied to a queue, a fixed number at a time: with no loop to mispredict,
-the cache misses of a large universe overlap.
+A frequent item adds a row of bytes to all the counts at once. A rarer one adds 1 to the count of each holder.
+For the rarest, a fixed number of holders is first copied to a queue: there is then no loop whose end the
+processor could mispredict, so it can wait for several cache misses at once.
 """
 
 from typing import NamedTuple
@@ -42,7 +42,7 @@ def index(sets: csr_array) -> Holders:
 def count_common(set_offsets: NDArray, codes: NDArray, holders: Holders, common: NDArray) -> None:
     """Add to `common[i, j]` the intersection of set `i` of `set_offsets` and `codes` with indexed set `j`."""
     offsets, sets, rows, marks = holders
-    unsigned = np.uint64  # such an index spares the test for a negative one
+    unsigned = np.uint64  # Numba tests a signed index for being negative
     width = common.shape[1]
     pending, queue = np.zeros(width, np.uint8), np.empty(_BATCH * _RAREST, sets.dtype)
     for i in range(len(common)):

@@ -1,4 +1,7 @@
-"""scikit-learn estimators whose `X` is sequences of sets: `Sequences`, or anything that `pack` takes."""
+"""scikit-learn estimators: sequences of sets come in, and distances, graphs, bags or clusters go out.
+
+Their `X` is `Sequences`, or anything that `pack` takes.
+"""
 
 from gpuseq.support.extras import needs_extra
 

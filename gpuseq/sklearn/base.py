@@ -19,6 +19,11 @@ class SequenceTransformer(TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit and transform. `X` is packed once, and a symmetric measure computes each pair only once."""
+        X = X if self.__sklearn_tags__().input_tags.pairwise else pack(X)
+        return self.fit(X, y).transform(X)
+
     def _training_set(self, X: SequencesLike, y: Any) -> Sequences:
         X = pack(X)
         if not len(X):
@@ -29,14 +34,12 @@ class SequenceTransformer(TransformerMixin, BaseEstimator):
 
 
 class MeasuringTransformer(SequenceTransformer):
-    """One that calls the engine."""
+    """A transformer that computes distances."""
 
-    measure: MeasureLike
-    backend: str
-    workers: int | None
-    progress: bool
+    def __init__(self, measure: MeasureLike, backend: str, workers: int | None, progress: bool) -> None:
+        self.measure, self.backend, self.workers, self.progress = measure, backend, workers, progress
 
     def _bulk(self) -> dict[str, Any]:
-        """The keywords of a bulk call."""
+        """The keywords for `cdist` and the searches."""
         engine = {"backend": self.backend, "workers": self.workers, "progress": self.progress}
         return {"measure": as_measure(self.measure), **engine}

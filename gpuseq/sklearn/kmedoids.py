@@ -50,14 +50,11 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         workers: int | None = None,
         progress: bool = False,
     ) -> None:
+        super().__init__(measure, backend, workers, progress)
         self.n_clusters = n_clusters
-        self.measure = measure
         self.n_init = n_init
         self.sample_size = sample_size
         self.random_state = random_state
-        self.backend = backend
-        self.workers = workers
-        self.progress = progress
 
     def fit(self, X: Any, y: Any = None) -> Self:
         count = whole_number("n_clusters", self.n_clusters)
@@ -67,7 +64,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         rng = check_random_state(self.random_state)
         if self._precomputed:
             matrix = _checked_distances(X)
-            # A few rows give an asymmetric measure away; reading all columns would cost more than the fit.
+            # A few rows are enough to reveal asymmetry. Checking them all would take longer than the fit.
             rows = slice(0, None, len(matrix) // 32 + 1)
             if not np.allclose(matrix[rows], matrix[:, rows].T, rtol=1e-4, atol=1e-6):
                 raise ValueError("KMedoids needs a symmetric measure, and these distances are asymmetric")
@@ -91,10 +88,6 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         self.medoid_indices_, self.labels_, self.inertia_ = found.medoids, found.labels, found.loss
         self._n_features_out = count
         return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> NDArray:
-        X = X if self._precomputed else pack(X)
-        return self.fit(X, y).transform(X)
 
     def transform(self, X: Any) -> NDArray:
         """The distances to the medoids, of shape (sequences, n_clusters)."""
@@ -129,7 +122,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
 
 
 def _is_distance_matrix(X: Any) -> bool:
-    """Its rows would pass for sequences, as a bare number is a set of one item."""
+    """Such a matrix must be caught here: `pack` would take its rows for sequences of one-item sets."""
     square = isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape == (len(X), len(X))
     return square and not X.diagonal().any()
 

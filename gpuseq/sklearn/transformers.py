@@ -28,10 +28,6 @@ class _AgainstTrainingSet(ClassNamePrefixFeaturesOutMixin, MeasuringTransformer)
         self._n_features_out = len(self.sequences_)
         return self
 
-    def fit_transform(self, X: SequencesLike, y: Any = None) -> Any:
-        """Fit and transform. A symmetric measure computes each pair only once here."""
-        return self.fit(X, y).transform(self.sequences_)
-
 
 class DistanceTransformer(_AgainstTrainingSet):
     """The distance to every training sequence, for an estimator with `metric="precomputed"`.
@@ -52,11 +48,8 @@ class DistanceTransformer(_AgainstTrainingSet):
         workers: int | None = None,
         progress: bool = False,
     ) -> None:
-        self.measure = measure
+        super().__init__(measure, backend, workers, progress)
         self.gamma = gamma
-        self.backend = backend
-        self.workers = workers
-        self.progress = progress
 
     def transform(self, X: SequencesLike) -> NDArray[np.float32]:
         """An array of shape (sequences, training sequences)."""
@@ -91,12 +84,9 @@ class NeighborsTransformer(_AgainstTrainingSet):
         workers: int | None = None,
         progress: bool = False,
     ) -> None:
+        super().__init__(measure, backend, workers, progress)
         self.k = k
         self.radius = radius
-        self.measure = measure
-        self.backend = backend
-        self.workers = workers
-        self.progress = progress
 
     def transform(self, X: SequencesLike) -> csr_matrix:
         """A matrix of shape (sequences, training sequences), with rows sorted by distance, and zeros kept."""
@@ -105,10 +95,7 @@ class NeighborsTransformer(_AgainstTrainingSet):
             if self.k is not None:
                 raise ValueError("give either k or radius, not both")
             return radius_neighbors(X, self.sequences_, self.radius, **self._bulk())
-        k, known = (
-            whole_number("k", 5 if self.k is None else self.k),
-            len(self.sequences_),
-        )
+        k, known = whole_number("k", 5 if self.k is None else self.k), len(self.sequences_)
         if k > known:
             raise ValueError(f"k={k:,} is more than the {known:,} training sequences")
         distances, indices = kneighbors(X, self.sequences_, min(k + 1, known), **self._bulk())
@@ -131,9 +118,9 @@ class BagOfItems(SequenceTransformer):
 
     def fit(self, X: SequencesLike, y: Any = None) -> Self:
         X = self._training_set(X, y)
-        # A slice of `Sequences` keeps the whole vocabulary, with the items of the test set.
+        # `X.items` will not do: a slice of `Sequences` still lists the items of the test set.
         items: list[Any] = [X.items[code] for code in np.flatnonzero(np.bincount(X.codes)).tolist()]
-        # Python's sets give up their items in another order in each process.
+        # Sort, because Python's sets list their items in a different order in each process.
         items.sort(key=None if set(map(type, items)) in ({int}, {str}) else repr)
         self.vocabulary_ = dict(zip(items, range(len(items)), strict=True))
         return self
@@ -151,10 +138,6 @@ class BagOfItems(SequenceTransformer):
         if self.binary:
             bags.data[:] = 1
         return bags
-
-    def fit_transform(self, X: SequencesLike, y: Any = None) -> csr_matrix:
-        X = pack(X)
-        return self.fit(X, y).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         """The items, as text."""

@@ -5,11 +5,9 @@ from typing import TYPE_CHECKING, Any
 from gpuseq.support.extras import needs_extra
 
 with needs_extra("torch", "gpuseq.torch"):
-    from gpuseq.torch.batches import Collate as Collate
-    from gpuseq.torch.batches import SetBatch as SetBatch
-    from gpuseq.torch.soft.functional import soft_alignment as soft_alignment
-    from gpuseq.torch.soft.functional import soft_edit_distance as soft_edit_distance
-    from gpuseq.torch.soft.module import SoftEditDistance as SoftEditDistance
+    from gpuseq.torch.batches import Collate, SetBatch
+    from gpuseq.torch.soft.functional import soft_alignment, soft_edit_distance
+    from gpuseq.torch.soft.module import SoftEditDistance
 
 if TYPE_CHECKING:
     from gpuseq.torch.embedding.encoder import SequenceEncoder as SequenceEncoder

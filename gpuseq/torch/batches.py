@@ -100,7 +100,7 @@ class Collate:
         collections: `Sequences` or nested lists that, together, hold every item that will be met.
 
     Attributes:
-        items: The vocabulary, in the order of codes and of item weights. That of the first collection leads.
+        items: The vocabulary, in the order of codes and of item weights. The first collection's come first.
     """
 
     def __init__(self, *collections: SequencesLike) -> None:

@@ -1,4 +1,4 @@
-"""A small model from a sequence of sets to a vector, and its training.
+"""A small model and its training: sequences of sets come in, and unit vectors go out.
 
 training                        fit_encoder: splits the data and runs the stages below
     supervision                 labels -> item weights, through the soft distance

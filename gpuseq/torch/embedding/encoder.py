@@ -153,7 +153,7 @@ class _Network(nn.Module):
 
     def standardize(self, sample: Tensor) -> None:
         if len(sample) > 1:
-            # The floor keeps a feature that is constant here from swamping the rest on other data.
+            # Without a floor, a feature that is constant in the sample would swamp the others on new data.
             self.spread.copy_(sample.std(0).clamp(min=0.2))
             self.mean.copy_(sample.mean(0))
 

@@ -16,13 +16,13 @@ from torch import Tensor, nn
 from gpuseq.pairwise import cdist
 from gpuseq.search.neighbors import kneighbors
 from gpuseq.sequences import Sequences
-from gpuseq.torch.embedding.descent import Descent
+from gpuseq.torch.embedding.descent import descent
 from gpuseq.torch.embedding.encoder import SequenceEncoder
 
 NEIGHBORS = 64
 BATCH, LEAST_BATCH, BATCH_ENTRIES = 1024, 128, 1 << 15
 NETWORK_RATE = 0.03
-# How far the table may move in all, for each root of a pool's size. More steps then do not overfit it more.
+# The table's rate is this times the root of a pool's size, over the steps, so more steps do not overfit it.
 TABLE_TRAVEL = 0.014
 # An item that fewer sequences hold learns more slowly, or its embedding would memorise them.
 FULL_PACE_HOLDERS = 1000
@@ -35,14 +35,14 @@ def imitate(
     steps: int,
     rng: np.random.Generator,
     bulk: dict[str, Any],
-    tick: Callable[[], object],
+    report: Callable[[float], object],
 ) -> None:
-    """Spread the steps over the pools. Where those have labels, only neighbours of the same class count."""
+    """Train on each pool in turn. If the pools have labels, only neighbours of the same class count."""
     table, before = encoder.table, torch.empty_like(encoder.table)
     log_sharpness = nn.Parameter(table.new_tensor(math.log(FIRST_SHARPNESS)))
     networks = [*encoder.gates.parameters(), *encoder.summary.parameters(), log_sharpness]
     table_rate = TABLE_TRAVEL * math.sqrt(len(pools[0])) / max(steps, 100)
-    descent = Descent([([table], table_rate), (networks, NETWORK_RATE)], steps, tick)
+    descend = descent([([table], table_rate), (networks, NETWORK_RATE)], steps, report)
     for number, pool in enumerate(pools):
         profiles = encoder.profile(pool)
         if number == 0:
@@ -60,7 +60,7 @@ def imitate(
             picks = _picks(vectors, log_sharpness.exp())
             loss = _ranking_loss(picks, places[neighbors[batch]], weights[batch])
             before.copy_(table.data)
-            descent.step(loss)
+            descend(loss)
             table.data.lerp_(before, drag)
 
 

@@ -24,22 +24,17 @@ class Profiles(NamedTuple):
     """Sequences as rows of entries, one entry for each distinct item.
 
     An item's mass is its share of each set, averaged over the sequence; the masses add up to 1.
-
-    Attributes:
-        offsets: Sequence `i` has the entries `offsets[i]:offsets[i + 1]`.
-        rows: (entries,), the item's row in the encoder's table.
-        amplitudes: (entries,), the square root of the mass.
-        items: (entries, ITEM_FEATURES), the logarithms of the mass and of the number of sets that hold the
-            item, then the cosine series of where in the sequence the mass lies.
-        sequences: (sequences, SEQUENCE_FEATURES), the logarithms of the length, of the sum of squared
-            masses, of the mean set size and of the distinct items per set.
     """
 
-    offsets: NDArray[np.int64]
-    rows: NDArray[np.int64]
-    amplitudes: NDArray[np.float32]
+    offsets: NDArray[np.int64]  # sequence `i` has the entries `offsets[i]:offsets[i + 1]`
+    rows: NDArray[np.int64]  # for each entry, the item's row in the encoder's table
+    amplitudes: NDArray[np.float32]  # for each entry, the square root of the mass
     items: NDArray[np.float32]
+    """For each entry, the logarithms of the mass and of the number of sets that hold the item, then the
+    cosine series of where in the sequence the mass lies."""
     sequences: NDArray[np.float32]
+    """For each sequence, the logarithms of the length, of the sum of squared masses, of the mean set size
+    and of the distinct items per set."""
 
     def select(self, chosen: NDArray) -> "Profiles":
         offsets, entries = ragged.select(self.offsets, chosen)
@@ -77,7 +72,7 @@ def profile(X: Sequences, measure: Measure, known: Mapping[Hashable, int], spare
 
 
 def _members(X: Sequences, codes: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """The set, code and share of the set of each member that has weight. An empty set gets the next code."""
+    """For each member of positive weight: its set, code and share of the set. Empty sets get a new code."""
     counted = weights[codes] > 0
     sets, codes = ragged.owners(X.set_offsets)[counted], codes[counted]
     sizes = np.bincount(sets, weights[codes], len(X.set_sizes))

@@ -22,13 +22,13 @@ class Readout(nn.Module):
 
     def fit(self, cosines: NDArray, n: NDArray, m: NDArray, distances: NDArray) -> None:
         """Least squares on flat arrays of pairs."""
-        # Most knots go to the few high cosines. Equal sequences, often far from all the rest, get their own.
+        # Most knots lie among the few high cosines. Equal sequences, whose cosine is 1, get their own knot.
         unequal = cosines[cosines < 0.9999]
         levels = [*(1 - np.geomspace(1, 0.003, KNOTS - 2)), 1]
         knots = np.append(np.quantile(unequal if len(unequal) else [0], levels), 1)
         hats = [np.interp(cosines, knots, corner) for corner in np.eye(KNOTS)]
         design = np.array([term * hat for term in _terms(n, m) for hat in hats]).T
-        # Fitting around the mean gives the mean wherever the pairs say nothing, as on lengths never seen.
+        # With the mean taken out, the fit predicts the mean where it has no data, as on lengths never seen.
         targets = distances / self._unit(n, m)
         heights = np.linalg.lstsq(design, targets - targets.mean(), rcond=1e-3)[0].reshape(TERMS, KNOTS)
         heights[0] += targets.mean()

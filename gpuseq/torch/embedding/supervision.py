@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpuseq.measure import Measure
-from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences import Sequences
+from gpuseq.sequences.edits import thinned
 from gpuseq.sequences.labels import number_labels
 from gpuseq.support.limits import MAX_WEIGHT, MIN_WEIGHT
 from gpuseq.torch.batches import Collate
-from gpuseq.torch.embedding.descent import Descent
+from gpuseq.torch.embedding.descent import descent
 from gpuseq.torch.soft.module import SoftEditDistance
 from gpuseq.weights import UNSEEN_WEIGHT
 
@@ -27,7 +28,7 @@ RATE = 0.1
 # Nearness is measured in standard deviations of the batch's distances, times this.
 SHARPNESS = 3
 BATCH, LEAST_BATCH, BATCH_SETS, BATCH_CLASSES = 64, 16, 1024, 8
-LONGEST = 128
+LONGEST = 128  # longer sequences are thinned to this many sets, which bounds a step's time and memory
 
 
 def class_codes(labels: Iterable[Any], count: int) -> NDArray[np.intp]:
@@ -43,7 +44,7 @@ def learn_weights(
     steps: int,
     rng: np.random.Generator,
     device: torch.device,
-    tick: Callable[[], object],
+    report: Callable[[float], object],
 ) -> Measure:
     """`measure`, with item weights that bring each class of `X` together. Labels are `class_codes`."""
     classes = _classes(np.asarray(X.labels))
@@ -54,14 +55,14 @@ def learn_weights(
     given = dict(measure.item_weights or {})
     first = np.array([given.get(item, UNSEEN_WEIGHT) for item in X.items])
     soft, collate = _soft(measure, first).to(device), Collate(X)
-    descent = Descent([(list(soft.parameters()), RATE)], steps, tick)
+    descend = descent([(list(soft.parameters()), RATE)], steps, report)
     size = np.clip(BATCH_SETS // max(X.lengths.clip(max=LONGEST).mean(), 1), LEAST_BATCH, BATCH)
     for _ in range(steps):
-        batch = _thinned(X[_draw(classes, int(size), rng)], rng)
+        batch = thinned(X[_draw(classes, int(size), rng)], LONGEST, rng)
         distances = soft.cdist(collate(batch).to(device))
-        descent.step(_class_loss(distances, torch.tensor(batch.labels, device=device)))
+        descend(_class_loss(distances, torch.tensor(batch.labels, device=device)))
     learned = np.array(soft.item_weights.tolist())  # type: ignore[union-attr]
-    # Only ratios matter, and this puts an item never seen, which weighs 1, among the typical ones.
+    # Only ratios matter. This scale makes an unseen item, which weighs 1, as heavy as a typical one.
     learned /= np.median(learned / first.clip(MIN_WEIGHT)) if len(learned) else 1
     weights = np.where(first > 0, learned.clip(MIN_WEIGHT, MAX_WEIGHT), 0).tolist()
     return dataclasses.replace(measure, item_weights=given | dict(zip(X.items, weights, strict=True)))
@@ -98,17 +99,6 @@ def _draw(classes: list[NDArray], size: int, rng: np.random.Generator) -> NDArra
     """Equally many rows from each of a few classes, so that every row has a partner in the batch."""
     chosen = [classes[at] for at in rng.permutation(len(classes))[:BATCH_CLASSES]]
     return np.concatenate([rng.choice(c, min(len(c), size // len(chosen)), replace=False) for c in chosen])
-
-
-def _thinned(X: Sequences, rng: np.random.Generator) -> Sequences:
-    """Keep `LONGEST` random sets of each longer sequence, in order, which bounds a step's time and memory."""
-    if X.lengths.max() <= LONGEST:
-        return X
-    shuffled = np.lexsort((rng.random(len(X.set_sizes)), ragged.owners(X.sequence_offsets)))
-    sets = np.sort(shuffled[ragged.positions(X.sequence_offsets) < LONGEST])
-    offsets, members = ragged.select(X.set_offsets, sets)
-    lengths = X.lengths.clip(max=LONGEST)
-    return Sequences.from_codes(lengths, np.diff(offsets), X.codes[members], X.items, labels=X.labels)
 
 
 def _class_loss(distances: Tensor, labels: Tensor) -> Tensor:

@@ -1,6 +1,5 @@
 """Train a `SequenceEncoder`, to imitate a measure or from class labels."""
 
-import itertools
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -20,7 +19,8 @@ from gpuseq.torch.embedding.supervision import class_codes, learn_weights
 
 MAX_ITEMS = 16_384
 MAX_HELD_OUT = 500
-# A pool's neighbours cost the square of its sets, and its features grow with its members.
+# Training takes a *pool* of sequences at a time. Finding its neighbours takes time quadratic in its sets,
+# and its features take memory in proportion to the members of those sets.
 POOL, LEAST_POOL, POOL_SETS, POOL_MEMBERS = 16_384, 128, 300_000, 2_000_000
 STEPS_PER_POOL = 100
 CALIBRATION_ROWS, CALIBRATION_COLUMNS = 128, 512
@@ -67,15 +67,11 @@ def fit_encoder(
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0, 2**64 - 1))
     held, train, pools = _split(X, holdout, steps, rng)
 
-    done = itertools.count(1)
-    with reporting(progress, steps if labels is None else 2 * steps, "training") as report:
-
-        def tick() -> None:
-            report(next(done))
-
-        learned = given if labels is None else learn_weights(train, given, steps, rng, device, tick)
+    label_steps = 0 if labels is None else steps
+    with reporting(progress, label_steps + steps, "training") as report:
+        learned = given if labels is None else learn_weights(train, given, steps, rng, device, report)
         encoder = SequenceEncoder(_commonest_items(train), dimensions, measure=learned, seed=seed).to(device)
-        imitate(encoder, pools, steps, rng, bulk, tick)
+        imitate(encoder, pools, steps, rng, bulk, lambda done: report(label_steps + done))
         calibrate(encoder, pools[0][:CALIBRATION_ROWS], pools[0][:CALIBRATION_COLUMNS], bulk)
         if len(held):
             encoder.figures = _figures(encoder, given, held, pools[0], bulk)

@@ -31,7 +31,7 @@ def checked_gamma(gamma: float) -> float:
 def checked_lengths(lengths: Lengths, name: str, batch: int, longest: int, device: torch.device) -> Tensor:
     if lengths is None:
         return torch.full((batch,), longest, device=device)
-    # Torch takes no reversed view.
+    # Copy, because torch refuses a NumPy array with negative strides.
     given = torch.as_tensor(lengths.copy() if isinstance(lengths, np.ndarray) else lengths)
     if given.shape != (batch,):
         raise ValueError(f"{name} must have the shape ({batch},), got {tuple(given.shape)}")

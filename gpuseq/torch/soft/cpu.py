@@ -10,13 +10,13 @@ from torch import Tensor
 from gpuseq.torch.soft import plain
 from gpuseq.torch.soft.cpu_kernels import Pairs, solve
 
-# The least work that repays starting a thread.
+# With fewer cells, starting a thread takes longer than it saves.
 CELLS_PER_THREAD = 1 << 18
 # From this size NumPy asks for huge pages. Torch never does, and its page faults would take longer than the
 # recurrence, so NumPy allocates the results.
 HUGE_PAGE_CELLS = 1 << 20
-# glibc hands freed memory back to the system unless it has seen a larger block freed, so smaller results
-# would fault their pages in again at every step. This block is never touched, and is freed at once.
+# glibc hands freed memory back to the system unless it has seen a larger array freed, so smaller results
+# would fault their pages in again at every step. This array is never touched, and is freed at once.
 np.empty(31 << 20, np.uint8)
 
 
@@ -26,10 +26,8 @@ def soft_distance(
     batch, height, width = cost.shape
     costs = cost.numpy(force=True)
     columns = (np.ascontiguousarray(column.numpy(force=True)) for column in (n, m, insert, delete))
-    distances, alignments = (
-        np.empty(batch, costs.dtype),
-        np.empty((batch, height, width * align), costs.dtype),
-    )
+    distances = np.empty(batch, costs.dtype)
+    alignments = np.empty((batch, height, width * align), costs.dtype)
     pairs = Pairs._make((costs, *columns, distances, alignments))
 
     threads = min(torch.get_num_threads(), batch, costs.size // CELLS_PER_THREAD)
@@ -42,7 +40,7 @@ def soft_distance(
 
     distance, alignment = torch.from_numpy(distances), torch.from_numpy(alignments)
     if not np.isfinite(distances).all():
-        # Pairs that the kernel could not hold go to the float64 one, and from there to plain torch.
+        # Pairs that overflowed are done again in float64 and, if they overflow there too, in plain torch.
         beyond = ~distance.isfinite()
         wider = soft_distance if cost.dtype == torch.float32 else plain.soft_distance
         redone = wider(

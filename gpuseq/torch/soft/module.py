@@ -29,7 +29,7 @@ EMBEDDING_COSTS = ("cosine", "euclidean")
 
 
 class SoftEditDistance(nn.Module):
-    """A differentiable `gpuseq.distance`, which it meets as `gamma` falls.
+    """A differentiable `gpuseq.distance`. It approaches the exact distance as `gamma` falls to 0.
 
     Calling it compares `a[i]` with `b[i]`; `cdist` compares all pairs. Each side is a `SetBatch` from
     `Collate`, or a padded (batch, length, width) tensor of memberships in [0, 1] or of set embeddings.
@@ -62,10 +62,10 @@ class SoftEditDistance(nn.Module):
         universe: int | None = None,
     ) -> None:
         super().__init__()
-        _check_measure(kind, cost, insert, delete, normalize, item_weights is not None, universe)
         self.kind, self.cost, self.normalize, self.universe = kind, cost, normalize, universe
-        self.gamma, self.divergence = checked_gamma(gamma), divergence
         self.insert, self.delete = insert, delete
+        self._check_measure(weighted=item_weights is not None)
+        self.gamma, self.divergence = checked_gamma(gamma), divergence
         weights = _checked_weights(item_weights, learn_weights)
         self.log_weights = (
             nn.Parameter(weights.detach().log()) if weights is not None and learn_weights else None
@@ -76,6 +76,24 @@ class SoftEditDistance(nn.Module):
             self.register_buffer("weights", None if learn_weights else weights)
         # A `SetBatch` holds no floats, so its results take the type that the module was cast to.
         self._precision = nn.Buffer(torch.empty(0), persistent=False)
+
+    def _check_measure(self, weighted: bool) -> None:
+        """The soft distance obeys the rules of `Measure`, and a few of its own."""
+        require_known("kind", self.kind, ("edit", "partial"))
+        require_known("cost", self.cost, (*COSTS, "euclidean"))
+        steps = self.insert, self.delete
+        insert, delete = (step.item() if isinstance(step, Tensor) else step for step in steps)
+        if callable(insert) or callable(delete):
+            raise TypeError("insert and delete must be numbers or tensors")
+        hard_cost = "cosine" if self.cost == "euclidean" else self.cost
+        Measure(self.kind, hard_cost, insert, delete, self.normalize, {} if weighted else None, self.universe)
+        if self.kind == "partial" and isinstance(self.insert, Tensor):
+            raise ValueError("partial distance takes no insert cost: insertion is free")
+        learning = any(isinstance(step, Tensor) and step.requires_grad for step in steps)
+        if self.normalize == "metric" and learning and self.insert is not self.delete:
+            raise ValueError(
+                'normalize="metric" needs equal insert and delete: to learn them, give both one tensor'
+            )
 
     @property
     def item_weights(self) -> Tensor | None:
@@ -167,10 +185,8 @@ class SoftEditDistance(nn.Module):
         if self.kind == "edit":
             return solve(costs[0], insert=self.insert, delete=self.delete)
         if len(costs) == 2:
-            forth, back = costs
-            return solve(forth, insert=0, delete=self.delete).minimum(
-                solve(back, insert=self.delete, delete=0)
-            )
+            forth = solve(costs[0], insert=0, delete=self.delete)
+            return forth.minimum(solve(costs[1], insert=self.delete, delete=0))
         # Under a symmetric cost, the cheaper direction is the one that deletes from the shorter sequence.
         a_is_shorter = (n <= m).to(widest_float(n.device))
         return solve(costs[0], insert=self.delete * (1 - a_is_shorter), delete=self.delete * a_is_shorter)
@@ -181,32 +197,6 @@ class SoftEditDistance(nn.Module):
         shorter, longer = (length.to(distance.dtype) for length in (n.minimum(m), n.maximum(m)))
         normalization = normalization_of(self.kind, self.normalize)
         return normalized(distance, shorter, longer, 1, self.delete, normalization).to(distance.dtype)
-
-
-def _check_measure(
-    kind: str,
-    cost: str,
-    insert: float | Tensor,
-    delete: float | Tensor,
-    normalize: str | None,
-    weighted: bool,
-    universe: int | None,
-) -> None:
-    """Beside a few rules of its own, the soft distance obeys those of the hard one."""
-    require_known("kind", kind, ("edit", "partial"))
-    require_known("cost", cost, (*COSTS, "euclidean"))
-    insertion, deletion = (step.item() if isinstance(step, Tensor) else step for step in (insert, delete))
-    if callable(insertion) or callable(deletion):
-        raise TypeError("insert and delete must be numbers or tensors")
-    hard_cost = "cosine" if cost == "euclidean" else cost
-    Measure(kind, hard_cost, insertion, deletion, normalize, {} if weighted else None, universe)
-    if kind == "partial" and isinstance(insert, Tensor):
-        raise ValueError("partial distance takes no insert cost: insertion is free")
-    learning = any(isinstance(step, Tensor) and step.requires_grad for step in (insert, delete))
-    if normalize == "metric" and learning and insert is not delete:
-        raise ValueError(
-            'normalize="metric" needs equal insert and delete: to learn them, give both one tensor'
-        )
 
 
 def _checked_weights(weights: Tensor | ArrayLike | None, learn: bool) -> Tensor | None:

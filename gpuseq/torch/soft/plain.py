@@ -1,4 +1,4 @@
-"""The soft recurrence in plain torch operations, an anti-diagonal at a time, for any device and any ratio.
+"""The soft recurrence in plain torch operations, an anti-diagonal at a time, for any device and any gamma.
 
     w[i,j]   = insert + delete - cost[i,j]
     G[i,j]   = gamma * logsumexp((G[i-1,j], G[i,j-1], G[i-1,j-1] + w[i,j]) / gamma),   0 on both borders

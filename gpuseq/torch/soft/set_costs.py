@@ -10,17 +10,17 @@ from gpuseq.measure.costs import FORMULAS, raw_lift
 from gpuseq.torch.batches import Batch, DenseBatch, SetBatch
 from gpuseq.torch.soft.checks import widest_float
 
-# With sizes as sums of squares, these put a soft set at 0 from itself. The others could then fall below 0,
-# so their sizes are plain sums.
+# For these costs a set's size is the sum of its squared memberships, which puts a soft set at 0 from itself.
+# That could make the other costs negative, so they take the plain sum.
 SQUARED_SIZES = ("jaccard", "dice", "cosine", "euclidean")
-# A smaller size counts as none: the product of two would leave float32.
+# A smaller set counts as empty, as the product of two such sizes would underflow in float32.
 LEAST_SIZE = 1e-15
 
 
 def set_cost(
     name: str, a: Batch, b: Batch, weights: Tensor | None, universe: int | None, dtype: torch.dtype
 ) -> Tensor:
-    # p + q - 2c cancels for close vectors, and the root magnifies what is left.
+    # For close vectors p + q - 2c is mostly rounding error, which the square root magnifies.
     working = widest_float(a.lengths.device) if name == "euclidean" else dtype
     a, b = (
         side._replace(values=side.values.to(working)) if isinstance(side, DenseBatch) else side

@@ -39,9 +39,8 @@ def all_pairs(costs: Costs, distance: Distance, x: Batch, y: Batch) -> Tensor:
             cost.reshape(rows, x.longest, columns, y.longest).transpose(1, 2).flatten(0, 1)
             for cost in costs(x.joined(), y.joined())
         ]
-        return distance(by_pair, x.lengths.repeat_interleave(columns), y.lengths.repeat(rows)).view(
-            rows, columns
-        )
+        n, m = x.lengths.repeat_interleave(columns), y.lengths.repeat(rows)
+        return distance(by_pair, n, m).view(rows, columns)
 
     budget = _budget(x)
     if len(x.lengths) * x.longest * len(y.lengths) * y.longest <= budget:
@@ -59,7 +58,7 @@ def _budget(batch: Batch) -> float:
 
 
 def _similar(sizes: Tensor, budget: float) -> list[Tensor]:
-    """Groups of positions with similar sizes. Padded to its largest, each is within the budget, or is one."""
+    """Groups of positions with similar sizes. Each fits the budget when padded, or has a single member."""
     ordered, order = sizes.sort(descending=True)
     listed, groups, start = ordered.tolist(), [], 0
     while start < len(listed):

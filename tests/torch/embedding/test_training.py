@@ -5,8 +5,9 @@ import torch
 import gpuseq
 from gpuseq import Measure
 from gpuseq.datasets import Uniform, Zipf, make_sequences
+from gpuseq.sequences.edits import thinned
 from gpuseq.torch import SequenceEncoder, fit_encoder
-from gpuseq.torch.embedding import imitation, supervision, training
+from gpuseq.torch.embedding import imitation, training
 from gpuseq.torch.embedding.evaluation import accuracy, nearest, recall, rms_error
 from tests.samples import few_items_matter
 
@@ -71,7 +72,13 @@ def test_held_out_sequences_are_never_trained_on():
     assert calls[:3] == [(1, 3), (2, 3), (3, 3)]
 
 
-def test_a_large_collection_is_taken_in_bounded_pools(X, monkeypatch):
+def test_progress_counts_through_both_stages():
+    calls = []
+    fit_encoder(["ab", "abb", "ac", "acc"], labels="xxyy", progress=lambda *c: calls.append(c), **QUICK)
+    assert calls[:6] == [(done, 6) for done in range(1, 7)]
+
+
+def test_a_large_collection_is_taken_in_bounded_pools(monkeypatch):
     sizes = []
 
     def kneighbors(pool, **options):
@@ -79,16 +86,17 @@ def test_a_large_collection_is_taken_in_bounded_pools(X, monkeypatch):
         return gpuseq.kneighbors(pool, **options)
 
     monkeypatch.setattr(imitation, "kneighbors", kneighbors)
-    for name, value in {"POOL": 50, "LEAST_POOL": 8, "STEPS_PER_POOL": 1, "MAX_ITEMS": 5}.items():
-        monkeypatch.setattr(training, name, value)
-    assert len(fit_encoder(X, **QUICK).items) == 5
-    assert sizes == [50, 50, 50]
+    count = 4 * training.POOL
+    X = gpuseq.Sequences.from_codes([1] * count, [1] * count, np.arange(count), range(count))
+    encoder = fit_encoder(X, dimensions=8, steps=2 * training.STEPS_PER_POOL + 1, holdout=0)
+    assert len(encoder.items) == training.MAX_ITEMS
+    assert sizes == [training.POOL] * 3
 
 
 def test_thinning_keeps_order_and_short_sequences():
     X = gpuseq.pack([range(1000), range(3)])
-    long, short = ([min(s) for s in row] for row in supervision._thinned(X, np.random.default_rng(0)))
-    assert (len(set(long)), long, short) == (supervision.LONGEST, sorted(long), [0, 1, 2])
+    long, short = ([min(s) for s in row] for row in thinned(X, 128, np.random.default_rng(0)))
+    assert (len(set(long)), long, short) == (128, sorted(long), [0, 1, 2])
 
 
 @pytest.mark.parametrize("labels", [None, "xyxy"])

@@ -297,11 +297,16 @@ def test_nvrtc_compiles_the_kernel_without_spills(dtype, architecture):
     assert compile_for(cuda.kernel(dtype), architecture).local_bytes == 0
 
 
-def test_cuda_tensors_fall_back_with_the_cure_when_cupy_is_missing(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.setattr(cuda.runtime, "_import_cupy", cuda.runtime._import_cupy.__wrapped__)
-    with pytest.warns(UserWarning, match="plain torch.*pip install"):
-        assert not cuda.is_usable.__wrapped__("cpu")
+def test_cuda_tensors_fall_back_with_the_cure_when_cupy_is_missing():
+    # A process of its own, because this one may have imported CuPy already.
+    script = """
+import sys, pytest
+sys.modules["cupy"] = None
+from gpuseq.torch.soft import cuda
+with pytest.warns(UserWarning, match="plain torch.*pip install"):
+    assert not cuda.is_usable("cpu")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_emulated_cuda_tensors_fall_back_when_the_kernel_cannot_be_compiled():
