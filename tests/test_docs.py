@@ -1,4 +1,4 @@
-"""The manual's Python blocks and the examples run, and its links lead somewhere."""
+"""The manual's Python blocks give what they show, the examples run, and the links lead somewhere."""
 
 import doctest
 import importlib
@@ -9,12 +9,10 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+from tests.manual import blocks, check_page
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page):
-    return re.findall(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
 @pytest.fixture(autouse=True)
@@ -23,11 +21,43 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     matplotlib.use("agg")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_python_blocks_run(page):
-    namespace = {"__name__": "manual"}
-    for number, block in enumerate(blocks(page), 1):
-        exec(compile(block, f"{page.name}, block {number}", "exec"), namespace)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p.read_text())], ids=lambda page: page.name)
+def test_the_python_blocks_give_what_they_show(page):
+    check_page(page.read_text(), page.name)
+
+
+@pytest.mark.parametrize(
+    ("page", "shown", "planted"),
+    [("README.md", "# 1.83", "# 1.84"), ("docs/alignments.md", "edit distance 2.3", "edit distance 2.4")],
+)
+def test_a_wrong_value_planted_in_the_manual_is_caught(page, shown, planted):
+    with pytest.raises(AssertionError, match="shows"):
+        check_page((ROOT / page).read_text().replace(shown, planted), page)
+
+
+@pytest.mark.parametrize(
+    ("code", "right", "wrong"),
+    [
+        ("2 / 3", "0.67", "0.66"),
+        ("2 / 3", "0.667: two thirds", "0.670: two thirds"),
+        ("-2.25", "-2.25", "-2"),
+        ("x = 1 < 2", "True", "False"),
+        ("print('a: 1.5')", '"a: 1.5"', '"a: 1.50"'),
+        ("import numpy; numpy.eye(2) / 3", "[[0.33, 0], [0, 0.33]]", "[[0.33, 0]]"),
+        ("for x in (1, 1):\n    {'x': x}", '{"x": 1}', '{"x": 2}'),
+        ("(\n    1,\n    2,\n)", "(1, 2)", "(1, 2"),
+    ],
+)
+def test_a_value_must_match_to_the_digits_shown(code, right, wrong):
+    check_page(f"```python\n{code}  # {right}\n```", "page")
+    with pytest.raises(AssertionError, match="shows"):
+        check_page(f"```python\n{code}  # {wrong}\n```", "page")
+
+
+@pytest.mark.parametrize("code", ["if False:\n    1  # 1", "for x in [1]:  # 1\n    pass"])
+def test_a_value_that_is_never_compared_fails(code):
+    with pytest.raises(AssertionError, match="never compared"):
+        check_page(f"```python\n{code}\n```", "page")
 
 
 @pytest.mark.parametrize(
