@@ -66,6 +66,11 @@ def cells(X: gpuseq.Sequences, Y: gpuseq.Sequences | None = None) -> float:
     return (lengths.sum() ** 2 - (lengths**2).sum()) / 2 if Y is None else lengths.sum() * Y.lengths.sum()
 
 
+def fresh(X: gpuseq.Sequences) -> gpuseq.Sequences:
+    """The same arrays, with nothing prepared for them."""
+    return gpuseq.Sequences(X.sequence_offsets, X.set_offsets, X.codes, X.items, X.ids, None)
+
+
 def hardware() -> str:
     import llvmlite.binding
 

@@ -13,30 +13,33 @@ import subprocess
 import sys
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 from scipy.spatial.distance import squareform
 
 import gpuseq
-from benchmarks.common import best_seconds, cells, hardware, markdown, real
+from benchmarks.common import best_seconds, cells, fresh, hardware, markdown, real
 from benchmarks.shapes import look_alike
 from gpuseq import Measure, Sequences
-from gpuseq.backends import BackendUnavailableError, cuda
+from gpuseq.backends import BackendUnavailableError
 from gpuseq.backends.choice import thread_count
-from gpuseq.backends.threads import Threads
-from gpuseq.engine import tiles
-from gpuseq.engine.job import Job
+from gpuseq.backends.cuda import devices, runtime
 from gpuseq.measure.costs import FORMULAS
+from gpuseq.support.thresholds import using
 
 ROOT = Path(__file__).parent.parent
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 SANITIZER_SECONDS = 40
 FAILED = "FAILED"
 CPU_CORE_RATE = 5e9  # only to size the CPU's job
+TRIAL_SEQUENCES, TRIAL_SETS = 8000, 200_000
+GOALS = {"like MathOverflow, mean length 100": "3,000 G cells/s", "synthetic": "1,000 G cells/s"}
 
 
 class Scale(NamedTuple):
@@ -61,6 +64,7 @@ def parity(quick: bool) -> Iterator[dict]:
         calls = [(gpuseq.cdist, X, None), (gpuseq.cdist, X[:2], long), (gpuseq.paired, X, X[::-1])]
         # One large set cuts the stream into several launches.
         calls += [(gpuseq.paired, X[:1], [[range(9000), *long[0][:300]]])]
+        calls += [(gpuseq.kneighbors, X, None, 3), (gpuseq.mean_distances, X, None, np.arange(len(X)) % 3)]
         for measure in measures:
             for call, *sides in calls:
                 ours, expected = (call(*sides, measure=measure, backend=b) for b in ("cuda", "numpy"))
@@ -70,8 +74,8 @@ def parity(quick: bool) -> Iterator[dict]:
 
 
 def array_parity(quick: bool) -> Iterator[dict]:
-    """The paths that lean on CuPy's own routines: neighbours, and results that stay on the device."""
-    xp, X = cuda.runtime.cupy(), look_alike("TMS", 20 if quick else 10_000)
+    """The pipeline on several tiles: searches, means, duplicates, and results that stay on the device."""
+    xp, X = runtime.cupy(), look_alike("TMS", 20 if quick else 10_000)
     matrix = gpuseq.cdist(X, backend="cpu")
     nearest = np.sort(np.partition(matrix, 5, axis=1)[:, :5], axis=1)
     radius = float(np.median(nearest[:, -1]))
@@ -81,18 +85,39 @@ def array_parity(quick: bool) -> Iterator[dict]:
 
     condensed, pairs = squareform(matrix, checks=False), np.fliplr(matrix).diagonal()
     within = gpuseq.radius_neighbors(X, X, radius, backend="cuda")
+    copies = np.arange(len(X)) // 3
+    with using(gpu_survivors=len(X) * 8):
+        overflowing = gpuseq.kneighbors(X, X, 5, backend="cuda")[0]
     for name, ours, expected in [
         ("cdist", on_device(gpuseq.cdist, matrix.shape, X), matrix),
         ("pdist", on_device(gpuseq.pdist, condensed.shape, X), condensed),
         ("paired", on_device(gpuseq.paired, pairs.shape, X, X[::-1]), pairs),
+        ("cdist to the host", gpuseq.cdist(X, backend="cuda"), matrix),
+        ("pdist to the host", gpuseq.pdist(X, backend="cuda"), condensed),
+        ("duplicates", on_device(gpuseq.cdist, matrix.shape, X[copies]), matrix[np.ix_(copies, copies)]),
+        ("mean_distances", *(gpuseq.mean_distances(X, X, copies % 7, backend=b) for b in ("cuda", "cpu"))),
+        ("kneighbors with a list that overflows", overflowing, nearest),
         ("kneighbors", gpuseq.kneighbors(X, X, 5, backend="cuda")[0], nearest),
         ("radius_neighbors", np.diff(within.indptr), (matrix <= radius).sum(axis=1)),
     ]:
         same = np.array_equal(ours, expected)
         yield {
-            "case": f"parity with the CPU, {name} on the device",
+            "case": f"parity with the CPU, {name}",
             "result": "same bits" if same else FAILED,
         }
+
+
+def tensor_parity() -> Iterator[dict]:
+    """`out=` as a CUDA tensor that a busy side stream has yet to fill."""
+    import torch
+
+    X = look_alike("TMS", 500)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        out = torch.empty(len(X), len(X), device="cuda")
+        torch.cuda._sleep(200_000_000)
+        found = gpuseq.cdist(X, out=out.fill_(np.nan)).cpu()
+    same = np.array_equal(found, gpuseq.cdist(X, backend="cpu"))
+    yield {"case": "parity with the CPU, into a CUDA tensor", "result": "same bits" if same else FAILED}
 
 
 def sanitize() -> Iterator[dict]:
@@ -117,25 +142,46 @@ def sanitize() -> Iterator[dict]:
         yield {"case": f"compute-sanitizer {tool}", "result": result}
 
 
-def kernel_rate(X: Sequences, scale: Scale) -> float:
-    """Cells a second for the gains of one tile, on one stream, with its bitmasks already built."""
-    job, worker = Job(X, None, "edit"), cuda.workers()[0]
-    span = tiles.spans(job.x, worker.limits)[0]
-    a, b = job.x.take(span), job.x.take(np.arange(span.stop))
-    with worker.active():
-        seconds = best_seconds(
-            lambda: worker.gains(a, b, job.passes[0].rule, False, Threads()), scale.seconds / 10
-        )
-    return len(a.sizes) ** 2 / seconds
+class Timing(NamedTuple):
+    result: object
+    seconds: float
+    kernel_seconds: float
+    """The time for which gpuseq's own kernels ran on the busiest GPU."""
+
+    def row(self, case: str, work: float) -> dict:
+        return {
+            "case": case,
+            "seconds": self.seconds,
+            "G cells/s": work / self.seconds / 1e9,
+            "kernel G cells/s": work / self.kernel_seconds / 1e9,
+            "GPU busy": f"{self.kernel_seconds / self.seconds:.0%}",
+        }
 
 
-def affordable(X: Sequences, rate: float, seconds: float, fewest: int) -> Sequences:
+def timed(call: Callable, X: Sequences, *arguments: object) -> Timing:
+    """One call, on a copy for which nothing is prepared, with an event on each side of every launch."""
+    xp, launch, spans, X = runtime.cupy(), runtime.Kernel.__call__, defaultdict(list), fresh(X)
+
+    def watched(*given: object, **keywords: object) -> None:
+        start = xp.cuda.get_current_stream().record()
+        launch(*given, **keywords)
+        spans[xp.cuda.Device().id].append((start, xp.cuda.get_current_stream().record()))
+
+    with mock.patch.object(runtime.Kernel, "__call__", watched):
+        start = time.perf_counter()
+        result = call(X, *arguments, backend="cuda")
+        seconds = time.perf_counter() - start
+    busy = max(sum(xp.cuda.get_elapsed_time(*span) for span in own) for own in spans.values())
+    return Timing(result, seconds, busy / 1000)
+
+
+def affordable(X: Sequences, seconds: float, fewest: int, rate: float | None = None) -> Sequences:
+    """As many of the sequences as take that long at `rate` or, by default, at the rate of a trial."""
+    if rate is None:
+        trial = X[: max(2, min(TRIAL_SEQUENCES, int(np.searchsorted(X.sequence_offsets, TRIAL_SETS))))]
+        # The first run compiles.
+        rate = cells(trial) / min(timed(gpuseq.cdist, trial).kernel_seconds for _ in range(2))
     return X[: max(int(len(X) * (rate * seconds / cells(X)) ** 0.5), fewest)]
-
-
-def matrix_seconds(X: Sequences, backend: str) -> float:
-    """A copy each time, so that nothing prepared for an earlier call is reused."""
-    return best_seconds(lambda: gpuseq.cdist(X[np.arange(len(X))], backend=backend), 0)
 
 
 def matrices(scale: Scale) -> Iterator[dict]:
@@ -144,30 +190,27 @@ def matrices(scale: Scale) -> Iterator[dict]:
     cases |= {"like contacts": look_alike("contacts", max(scale.matrix // 4, 2))}
     cases |= {"synthetic": look_alike("synthetic", scale.matrix)}
     for name, X in (cases | (real() if scale is FULL else {})).items():
-        rate = kernel_rate(X, scale)
-        few = affordable(X, CPU_CORE_RATE * thread_count(None), scale.seconds / 10, 2)
-        X = affordable(X, rate, scale.seconds, 2)
-        seconds = matrix_seconds(X, "cuda")
-        yield {
-            "case": f"cdist, {len(X):,} sequences, {name}",
-            "seconds": seconds,
-            "G cells/s": cells(X) / seconds / 1e9,
-            "kernel G cells/s": rate / 1e9,
-            "CPU G cells/s": cells(few) / matrix_seconds(few, "cpu") / 1e9,
-        }
+        few = affordable(X, scale.seconds / 10, 2, CPU_CORE_RATE * thread_count(None))
+        X = affordable(X, scale.seconds, 2)
+        timing = min(
+            (timed(gpuseq.cdist, X)._replace(result=None) for _ in range(2)), key=lambda run: run.seconds
+        )
+        cpu_seconds = best_seconds(lambda few=few: gpuseq.cdist(fresh(few), backend="cpu"), 0)
+        extras = {"CPU G cells/s": cells(few) / cpu_seconds / 1e9, "H100 goal": GOALS.get(name, "")}
+        yield timing.row(f"cdist, {len(X):,} sequences, {name}", cells(X)) | extras
 
 
-def neighbors(scale: Scale) -> Iterator[dict]:
-    X = look_alike("TMS", scale.search)
-    X = affordable(X, kernel_rate(X, scale), 14 * scale.seconds, QUICK.search)
-    start = time.perf_counter()
-    distances, _ = gpuseq.kneighbors(X, k=10, backend="cuda")
-    seconds = time.perf_counter() - start
+def reductions(scale: Scale) -> Iterator[dict]:
+    X = affordable(look_alike("TMS", scale.search), 14 * scale.seconds, QUICK.search)
+    Y, groups = X[:4000], np.arange(min(len(X), 4000)) % 10
+    case = f"mean_distances, {len(X):,} against {len(Y):,} sequences, like TMS"
+    yield timed(gpuseq.mean_distances, X, Y, groups).row(case, cells(X, Y))
+    timing = timed(gpuseq.kneighbors, X, None, 10)
     # Given Y, a query finds itself first.
-    if not np.array_equal(distances[:20], gpuseq.kneighbors(X[:20], X, k=11, backend="cpu")[0][:, 1:]):
+    if not np.array_equal(timing.result[0][:20], gpuseq.kneighbors(X[:20], X, k=11, backend="cpu")[0][:, 1:]):
         raise AssertionError("the neighbours differ from the CPU's")
-    case = f"exact 10-NN, {len(X):,} sequences, like TMS"
-    yield {"case": case, "seconds": seconds, "G cells/s": cells(X) / seconds / 1e9}
+    goal = {"H100 goal": "45 s for a million"}
+    yield timing.row(f"exact 10-NN, {len(X):,} sequences, like TMS", cells(X)) | goal
 
 
 def soft(quick: bool) -> Iterator[dict]:
@@ -176,8 +219,11 @@ def soft(quick: bool) -> Iterator[dict]:
         return
     from benchmarks.soft import on_gpu
 
-    cuda.runtime.cupy().get_default_memory_pool().free_all_blocks()
-    yield from on_gpu(quick)
+    runtime.cupy().get_default_memory_pool().free_all_blocks()
+    for row in on_gpu(quick):
+        yield row | {"H100 goal": "40 G cells/s"}
+    if sys.modules["torch"].cuda.is_available():
+        yield from tensor_parity()
 
 
 def survived(part: Iterator[dict]) -> Iterator[dict]:
@@ -186,7 +232,7 @@ def survived(part: Iterator[dict]) -> Iterator[dict]:
         yield from part
     except Exception as error:
         traceback.print_exc()
-        yield {"case": f"{part.__name__}: {cuda.runtime.first_line(error)}", "result": FAILED}
+        yield {"case": f"{part.__name__}: {runtime.first_line(error)}", "result": FAILED}
 
 
 def table(rows: list[dict]) -> str:
@@ -207,11 +253,11 @@ def main(arguments: list[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     if options.watched:
         # A pool would hide a stray access inside its own large blocks.
-        cuda.runtime.cupy().cuda.set_allocator(None)
+        runtime.cupy().cuda.set_allocator(None)
         print(table([*parity(True), *soft(True)]))
         return 0
 
-    machine, rows = [*cuda.describe(), hardware()], []
+    machine, rows = [*devices.describe(), hardware()], []
     options.output.mkdir(parents=True, exist_ok=True)
     quick, scale = options.quick, QUICK if options.quick else FULL
     try:
@@ -219,7 +265,7 @@ def main(arguments: list[str] | None = None) -> int:
             parity(quick),
             array_parity(quick),
             matrices(scale),
-            neighbors(scale),
+            reductions(scale),
             soft(quick),
             sanitize(),
         ):

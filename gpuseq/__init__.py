@@ -25,6 +25,7 @@ _HOMES = {
     "from_multihot": "io.multihot",
     "idf": "weights",
     "kneighbors": "search.neighbors",
+    "mean_distances": "pairwise",
     "radius_neighbors": "search.neighbors",
     "pack": "sequences.packing",
     "paired": "pairwise",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from gpuseq.measure import Measure as Measure
     from gpuseq.pairwise import cdist as cdist
     from gpuseq.pairwise import distance as distance
+    from gpuseq.pairwise import mean_distances as mean_distances
     from gpuseq.pairwise import paired as paired
     from gpuseq.pairwise import pdist as pdist
     from gpuseq.search.neighbors import kneighbors as kneighbors

@@ -1,19 +1,22 @@
-"""Distances of one pair, of matched pairs, and of all pairs."""
+"""Distances of one pair, of matched pairs and of all pairs, and their means by group."""
 
 import os
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from gpuseq.engine.executors import choose_executor
 from gpuseq.engine.job import Job
 from gpuseq.engine.outputs import checked_dtype, on_gpu, output
 from gpuseq.engine.reductions.matrix import Condensed, Matrix, Paired
+from gpuseq.engine.reductions.means import group_means
 from gpuseq.engine.small_pair import small_distance
 from gpuseq.measure import MeasureLike, as_measure, require_symmetric
+from gpuseq.sequences.labels import case_weights, number_labels
 from gpuseq.sequences.packing import SequencesLike
+from gpuseq.support.memory import require_memory
 from gpuseq.support.progress import Progress
 
 
@@ -51,7 +54,7 @@ def cdist(
         workers: The number of CPU threads; by default, one for each core.
         progress: True for a bar on long work, or a function of (done, total).
         dtype: float32 or float64.
-        out: An array of the result's shape and dtype to fill and return: NumPy, memmap or CuPy.
+        out: An array of the result's shape and dtype to fill and return: NumPy, memmap, CuPy or torch.
             Or a path that ends in ".zarr": the matrix is written there and returned as a Zarr array, and
             the same call resumes it after an interruption.
         client: A `dask.distributed.Client`, or its scheduler's address, to compute on that cluster.
@@ -62,9 +65,11 @@ def cdist(
 
         executor = choose_executor(job, backend, workers, client, progress)
         return fill_store(job, out, checked_dtype(dtype), executor)
-    out = output(out, job.shape, dtype)
-    Matrix(job, out).fill(choose_executor(job, backend, workers, client, progress, on_device=on_gpu(out)))
-    return out
+    result = output(out, job.shape, dtype)
+    Matrix(job, result).fill(
+        choose_executor(job, backend, workers, client, progress, on_device=on_gpu(result))
+    )
+    return result if out is None else out
 
 
 def pdist(
@@ -85,10 +90,12 @@ def pdist(
         raise ValueError(
             f"pdist, unlike cdist, needs a symmetric measure; {job.measure} is not, on these sets"
         )
-    out = output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
-    executor = choose_executor(job, backend, workers, client, progress, pairs=out.size, on_device=on_gpu(out))
-    Condensed(job, out).fill(executor)
-    return out
+    result = output(out, (len(job.x) * (len(job.x) - 1) // 2,), dtype)
+    executor = choose_executor(
+        job, backend, workers, client, progress, pairs=result.size, on_device=on_gpu(result)
+    )
+    Condensed(job, result).fill(executor)
+    return result if out is None else out
 
 
 def paired(
@@ -111,8 +118,43 @@ def paired(
         raise ValueError(
             f"paired needs equally many sequences; X has {len(job.x):,} and Y has {len(job.y):,}"
         )
-    out = output(out, (len(job.x),), dtype)
-    pairs = Paired(job, out)
-    size = {"work": pairs.work, "pairs": out.size}
-    choose_executor(job, backend, workers, client, progress, **size, on_device=on_gpu(out)).run(pairs)
-    return out
+    result = output(out, (len(job.x),), dtype)
+    pairs = Paired(job, result)
+    size = {"work": pairs.work, "pairs": result.size}
+    choose_executor(job, backend, workers, client, progress, **size, on_device=on_gpu(result)).run(pairs)
+    return result if out is None else out
+
+
+def mean_distances(
+    X: SequencesLike,
+    Y: SequencesLike | None,
+    groups: Iterable[Any],
+    weights: ArrayLike | None = None,
+    *,
+    measure: MeasureLike = "edit",
+    backend: str = "auto",
+    workers: int | None = None,
+    progress: Progress = False,
+    dtype: DTypeLike = np.float64,
+    client: Any = None,
+) -> NDArray:
+    """The mean distance from each sequence of `X` to each group of `Y`, without ever holding the matrix.
+
+    Returns a row for each sequence of `X`, and a column for each group in sorted order. The keywords are
+    those of `cdist`, and the bits are the same however the job is run.
+
+    Args:
+        X, Y: The sequences. With None for `Y`, it is `X`; a sequence then counts in its own group's mean.
+        groups: A label for each sequence of `Y`. Missing labels make one more group, the last.
+        weights: A weight for each sequence of `Y`, 0 or more, to make the means weighted.
+
+    >>> mean_distances(["ab", "b"], ["ab", "abc", "x"], groups=["old", "old", "new"]).tolist()
+    [[2.0, 0.5], [1.0, 1.5]]
+    """
+    job, dtype = Job(X, Y, measure), checked_dtype(dtype)
+    names, numbers = number_labels(groups, len(job.y), "groups")
+    checked = case_weights(weights, numbers, names)
+    shape = len(job.x), len(names)
+    require_memory((*shape, 3), np.float64, f"a result of shape {shape}", "use fewer groups, or a part of X")
+    executor = choose_executor(job, backend, workers, client, progress)
+    return group_means(job, numbers, checked, executor).astype(dtype, copy=False)

@@ -1,47 +1,33 @@
-// Gains for sets of any size, with or without item weights (WEIGHTED).
-//
-// COST is a formula of the float32 values `c`, `row` and `column`. Without it, costs come from a table.
-// SMALL_DIVISORS: whether it divides only whole numbers under 2^17.
+// Gains for sets of any size, with or without item weights (WEIGHTED). Without COST, costs come from a table.
 #pragma once
-#include "strip.cuh"
+#include "packets.cuh"
 
-// `key` is the bits of the set's float32 size, or its root, for a formula,
-// or the set's part of an index into the table.
+// `key` is the set's key for its gain source. For a formula, it is the bits of a float32.
 struct __align__(2 * sizeof(Score)) Terms { Score credit, key; };
-// A set's items are the packets from `begin` to `end`. The last is filled up with a code that no strip holds.
+// A set's items are the packets from `begin` to `end`.
 struct __align__(16) Set { Terms terms; Score begin, end; };
-struct __align__(16) Packet { int codes[8]; };
-
-// IEEE division, for a divisor from 1 to 2^64 and a numerator of 0 or in that range. These are the steps that
-// `/` compiles to, less its branch for extreme exponents, which would keep cells from overlapping.
-// A ratio of small whole numbers lies 2^-18 of a last place or more from any halfway point. The rough inverse
-// brings the last step within 2^-19, so it needs no refining.
-__device__ inline float divide(float a, float b) {
-    const float rough = __fdividef(1.f, b);
-    const float inverse = SMALL_DIVISORS ? rough : fmaf(rough, fmaf(-b, rough, 1.f), rough);
-    const float quotient = a * inverse;
-    return fmaf(inverse, fmaf(-b, quotient, a), quotient);
-}
-
 // One load from shared memory serves both.
 struct __align__(16) TwoRows { Terms terms[2]; };
 
+#define SOURCE_PARAMETERS \
+    const Set *__restrict__ row_sets, const Set *__restrict__ column_sets, const Packet *__restrict__ packets, \
+    const Score *__restrict__ weights, const Score *__restrict__ table, int table_width
+#define SOURCE_ARGUMENTS row_sets, column_sets, packets, weights, table, table_width
+
 struct Source {
-    // So low that padding gains nothing, and so high that no cost makes it wrap.
+    // Low enough that padding never gains, yet far enough from the type's end that no cost makes it wrap.
     static constexpr Score PADDING_CREDIT = -(Score(1) << (8 * sizeof(Score) - 2));
 
     const Set* column_sets;
     const Packet* packets;
-    const int* slots;
-    const unsigned* masks;
+    Holders holders;
     const Score *weights, *table;
     int table_width;
     const TwoRows* row_terms;
 
-    __device__ Source(const Lane& lane, Tile tile, const Set* row_sets, const Set* column_sets,
-                      const Packet* packets, const Score* weights, const Score* table, int table_width, int, long long)
-        : column_sets(column_sets), packets(packets), slots(opaque(tile.slots)),
-          masks(opaque(tile.masks + lane_index())), weights(weights), table(table), table_width(table_width) {
+    __device__ Source(const Lane& lane, Bitmasks bitmasks, SOURCE_PARAMETERS)
+        : column_sets(column_sets), packets(packets), holders(bitmasks), weights(weights), table(table),
+          table_width(table_width) {
         const Terms padding{PADDING_CREDIT, row_sets[0].terms.key};
         __shared__ TwoRows rows[MAX_HEIGHT / 2][WARP];
         for (int row = threadIdx.x / WARP; row < lane.height; row += blockDim.x / WARP)
@@ -49,10 +35,6 @@ struct Source {
                 row < lane.rows ? row_sets[lane.first_set + row].terms : padding;
         row_terms = &rows[0][lane_index()];
         __syncthreads();
-    }
-
-    __device__ unsigned holders(int code) const {
-        return __ldg(masks + (long long)__ldg(slots + code) * WARP);
     }
 
     template <int HEIGHT>
@@ -69,8 +51,7 @@ struct Source {
         for (Score k = set.begin; k < set.end; ++k) {
             const Packet packet = packets[k];
             unsigned held[8];
-#pragma unroll
-            for (int item = 0; item < 8; ++item) held[item] = holders(packet.codes[item]);
+            holders.of(packet, held);
             if constexpr (WEIGHTED) {
 #pragma unroll
                 for (int item = 0; item < 8; ++item)
@@ -81,28 +62,26 @@ struct Source {
         }
 #pragma unroll
         for (int row = 0; !WEIGHTED && row < HEIGHT; ++row)
-            common[row] = scaled_byte(counts.bytes(row / 4), row, 1, common[row]);
+            common[row] = scaled_byte(counts.bytes<3>(row / 4), row, 1, common[row]);
     }
 
     __device__ Score cost(Score common, Score row_key, Score column_key) const {
 #ifdef COST
-        const float c = common, row = __int_as_float(row_key), column = __int_as_float(column_key);
-        return COST;
+        return formula_cost(common, __int_as_float(row_key), __int_as_float(column_key));
 #else
         return table[row_key + column_key + common * table_width];
 #endif
     }
 
-    template <int HEIGHT>
-    __device__ void gains_of(int column, Score (&w)[HEIGHT]) const {
+    template <int HEIGHT, typename Use>
+    __device__ void with_gains(int column, Use use) const {
         const Set set = column_sets[column];
         Score common[HEIGHT] = {};
         intersect(set, common);
-#pragma unroll
-        for (int row = 0; row < HEIGHT; ++row) {
+        use([&](int row) {
             const TwoRows both = row_terms[row / 2 * WARP];
             const Terms terms = both.terms[row % 2];
-            w[row] = terms.credit + set.terms.credit - cost(common[row], terms.key, set.terms.key);
-        }
+            return terms.credit + set.terms.credit - cost(common[row], terms.key, set.terms.key);
+        });
     }
 };

@@ -1,4 +1,4 @@
-// Builds the bitmask tiles of strips, and the padded sets that are streamed past them.
+// Builds the bitmasks of strips, and the padded sets that are streamed past them.
 #include "strip.cuh"
 
 // Block x takes strip x, and its warps take turns at the rows. Along y, blocks share out a large set's items.
@@ -24,10 +24,11 @@ extern "C" __global__ void number_items(const Lane* lanes, const long long* set_
 extern "C" __global__ void fill_masks(const Lane* lanes, const long long* set_offsets, const int* codes,
                                       const int* slots, int vocabulary, const long long* mask_starts,
                                       unsigned* masks) {
-    slots += (long long)blockIdx.x * vocabulary;
     masks += mask_starts[blockIdx.x] + lane_index();
-    for_each_item(lanes, set_offsets, codes,
-                  [&](int row, int code) { atomicOr(masks + (long long)slots[code] * WARP, row_bit(row)); });
+    for_each_item(lanes, set_offsets, codes, [&](int row, int code) {
+        const long long line = slots ? slots[(long long)blockIdx.x * vocabulary + code] : code;
+        atomicOr(masks + line * WARP, row_bit(row));
+    });
 }
 
 // Eight words for each set: its size, then its codes, filled up with one that no strip holds.
@@ -37,4 +38,14 @@ extern "C" __global__ void pad_sets(const long long* set_offsets, const int* cod
     if (set >= set_count) return;
     const long long item = set_offsets[set] + place - 1;
     padded[word] = place == 0 ? sizes[set] : item < set_offsets[set + 1] ? codes[item] : absent;
+}
+
+// Copies each set's codes to the start of its packets, which already hold the code that no strip has.
+// Eight threads take a set.
+extern "C" __global__ void fill_packets(const long long* set_offsets, const int* codes,
+                                        const long long* packet_offsets, int set_count, int* packets) {
+    const int thread = blockIdx.x * blockDim.x + threadIdx.x, set = thread / 8;
+    if (set >= set_count) return;
+    for (long long k = thread % 8; k < set_offsets[set + 1] - set_offsets[set]; k += 8)
+        packets[8 * packet_offsets[set] + k] = codes[set_offsets[set] + k];
 }

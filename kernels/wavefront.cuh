@@ -1,6 +1,6 @@
 // The schedule of every kernel: an anti-diagonal wavefront across the lanes of a warp.
 //
-// Neighbouring lanes share one matrix. Each keeps a few of its rows in registers and works one column
+// Neighbouring lanes share one pair's matrix G. Each keeps a few of its rows in registers and works one column
 // behind the lane above, which hands down the bottom edge of that column by shuffle:
 //
 //     step      0  1  2  3  4

@@ -6,10 +6,14 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpuseq.backends import BackendUnavailableError, cuda
+from gpuseq.backends import BackendUnavailableError
+from gpuseq.backends.cuda import devices, runtime
 from gpuseq.engine.job import Job
 from gpuseq.support.thresholds import using
 from tests.emulator import emulated
+
+REQUIRE_GPU = bool(os.environ.get("GPUSEQ_REQUIRE_GPU"))
+"""`make test` sets this where there is an NVIDIA driver."""
 
 settings.register_profile(
     "gpuseq", deadline=None, derandomize=True, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -25,7 +29,7 @@ def data():
     return Path(os.environ["GPUSEQ_DATA"])
 
 
-@pytest.fixture(params=["numpy", "cpu", "emulator", *["cuda"] * cuda.is_installed()])
+@pytest.fixture(params=["numpy", "cpu", "emulator", *["cuda"] * (REQUIRE_GPU or runtime.is_installed())])
 def backend(request):
     """Each value of `backend=` in turn. A test that takes this runs through every back end."""
     if request.param == "emulator":
@@ -34,10 +38,10 @@ def backend(request):
         return
     if request.param == "cuda":
         try:
-            cuda.describe()
+            devices.describe()
         except BackendUnavailableError as error:
-            # A GPU that is there, but fails its self-check, must fail the tests.
-            if str(error).startswith("CUDA cannot start"):
+            # A GPU that is there, but cannot be used, must fail the tests.
+            if str(error).startswith("CUDA cannot start") and not REQUIRE_GPU:
                 pytest.skip(str(error))
     yield request.param
 

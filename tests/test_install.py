@@ -31,15 +31,21 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 @pytest.mark.parametrize(
-    ("cuda", "target"),
-    [("N/A", "."), ("9.2", "."), ("11.8", "."), ("12.4", ".[cuda12]"), ("13.0", ".[cuda13]")],
+    ("cuda", "extra"), [("N/A", ""), ("9.2", ""), ("11.8", ""), ("12.4", "cuda12"), ("13.0", "cuda13")]
 )
-def test_make_demo_picks_the_cupy_that_the_driver_supports(tmp_path, cuda, target):
+def test_make_installs_the_cupy_that_the_driver_supports_and_then_insists_on_the_gpu(tmp_path, cuda, extra):
     mock = tmp_path / "nvidia-smi"
     mock.write_text(
         f"#!/bin/sh\necho '| NVIDIA-SMI 550.54  Driver Version: 550.54  CUDA Version: {cuda} |'\n"
     )
     mock.chmod(0o755)
     environment = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
-    line = ["make", "--always-make", "--dry-run", "demo"]
-    assert f'--editable "{target}"' in subprocess.check_output(line, cwd=ROOT, env=environment, text=True)
+    demo, test = (
+        subprocess.check_output(
+            ["make", "--always-make", "--dry-run", goal], cwd=ROOT, env=environment, text=True
+        )
+        for goal in ("demo", "test")
+    )
+    assert (f'--editable ".[{extra}]"' if extra else '--editable "."') in demo
+    assert (f'--editable ".[{extra},dev]"' if extra else '--editable ".[dev]"') in test
+    assert ("GPUSEQ_REQUIRE_GPU=1" in test) == bool(extra)

@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 from gpuseq.backends import BackendUnavailableError
+from gpuseq.backends.cuda import runtime
 from gpuseq.backends.numpy import NumpyBackend, time_beside_cells
 from gpuseq.backends.protocol import Backend, TileLimits
 from gpuseq.measure.blocks import Block
@@ -28,23 +29,21 @@ _warned_of_gpu = False
 
 def choose_backends(
     name: str, workers: int | None, work: float, out: Any = None,
-    pairs: float = math.inf, sides: tuple[Block, Block] | None = None,
+    pairs: float = math.inf, sides: tuple[Block, Block] | None = None, gpu: int | None = None,
 ) -> list[Backend]:  # fmt: skip
     """The back ends for a job of about `work` cells in so many `pairs`; the engine gives each a thread.
 
-    `out` is the job's target where that is a device array: only its own GPU can fill it.
-    `sides`, with `pairs`, tell whether a job of few cells is really small.
+    `out` is the job's target where that is a CuPy array: only its own GPU can fill it. `sides`, with `pairs`,
+    tell whether a job of few cells is really small. `gpu` is the index of the only GPU that may be used.
     """
     require_known("backend", name, NAMES)
     threads = thread_count(workers)
     if out is not None and name not in ("auto", "cuda"):
         raise ValueError(f'out is a GPU array, which backend="{name}" cannot fill: pass a NumPy array')
     if name == "cuda" or out is not None:
-        from gpuseq.backends import cuda
-
-        return cuda.workers(out)
+        return _gpu_backends(work, gpu if out is None else out.device.id)
     is_large = work >= thresholds().worth_a_gpu and pairs >= thresholds().pairs_for_a_gpu
-    if name == "auto" and is_large and (gpus := _working_gpus()):
+    if name == "auto" and is_large and (gpus := _working_gpus(work, gpu)):
         return gpus
     beside_cells = (
         time_beside_cells(*sides, work, pairs) if sides and work <= thresholds().numpy_allowance else 0
@@ -76,14 +75,21 @@ def _sooner_on_numpy(work: float, beside_cells: float) -> bool:
     return _spent_on_numpy <= thresholds().numpy_allowance
 
 
-def _working_gpus() -> list[Backend]:
-    global _warned_of_gpu
-    from gpuseq.backends import cuda
+def _gpu_backends(work: float, only: int | None) -> list[Backend]:
+    from gpuseq.backends.cuda import devices
 
+    return devices.backends(1 + int(work / thresholds().worth_another_gpu), only)
+
+
+def _working_gpus(work: float, only: int | None) -> list[Backend]:
+    """None where there is no CuPy. Where there is, a warning says what is wrong, once."""
+    global _warned_of_gpu
+    if not runtime.is_installed():
+        return []
     try:
-        return cuda.workers()
+        return _gpu_backends(work, only)
     except BackendUnavailableError as error:
-        if cuda.is_installed() and not _warned_of_gpu:
+        if not _warned_of_gpu:
             _warned_of_gpu = True
             warnings.warn(f"gpuseq is using the CPU: {error}", RuntimeWarning, stacklevel=2)
         return []

@@ -7,9 +7,11 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.backends.cutoffs import Cutoffs, Survivors, in_tile
+from gpuseq.backends.group_sums import Grouping
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
@@ -51,8 +53,16 @@ class Backend(ABC):
 
     name: str
     limits: TileLimits
+    on_gpu = False
+    xp: Any = np
+    """The module of its arrays."""
     worth_a_subset = 0.7
     """Where only this share of a tile's queries can still gain neighbours, copying them out repays itself."""
+
+    @property
+    def search_limits(self) -> TileLimits:
+        """They may be wider than `limits`, where `survivors` makes no tile of distances."""
+        return self.limits
 
     def active(self) -> AbstractContextManager[Any]:
         """Bind the calling thread to the back end's device. Its work is complete when the context ends."""
@@ -103,6 +113,13 @@ class Backend(ABC):
         if backward is not None:
             yield in_tile(tile, backward, True)
 
+    def group_sums(
+        self, passes: list[TilePass], groupings: list[Grouping], threads: Threads
+    ) -> list[NDArray]:
+        """The sums for the queries of side a and, given a second grouping, for those of side b."""
+        tile = self.distances(passes, np.float64, threads)
+        return [grouping.sums(view) for view, grouping in zip((tile, tile.T), groupings, strict=False)]
+
     def to_host(self, *arrays: Array) -> tuple[NDArray, ...]:
         """NumPy arrays with these values. They may be overwritten by the next call to this back end."""
         return arrays
@@ -110,3 +127,18 @@ class Backend(ABC):
     def copy(self, source: Array, target: Any, threads: Threads) -> None:
         """`target[...] = source`, where the source may be a transposed view."""
         threads.share_rows(lambda rows: np.copyto(target[rows], source[rows]), source)
+
+    def copy_rows(
+        self, source: Array, target: Any, starts: NDArray, above_diagonal: bool, threads: Threads
+    ) -> None:
+        """`target[starts[i] + j] = source[i, j]`, for every j or only for `j > i`."""
+        width = source.shape[1]
+
+        def copy(rows: slice) -> None:
+            if above_diagonal:
+                for i, start in enumerate(starts[rows].tolist(), rows.start):
+                    target[start + i + 1 : start + width] = source[i, i + 1 :]
+            else:
+                sliding_window_view(target, width, writeable=True)[starts[rows]] = source[rows]
+
+        threads.share_rows(copy, source)

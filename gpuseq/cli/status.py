@@ -63,12 +63,13 @@ def info() -> None:
     import numpy
 
     from gpuseq import __version__
-    from gpuseq.backends import BackendUnavailableError, cuda
+    from gpuseq.backends import BackendUnavailableError
     from gpuseq.backends.choice import thread_count
+    from gpuseq.backends.cuda import devices
     from gpuseq.simd.vectors import AVX2, AVX512
 
     try:
-        gpus = "available: " + "; ".join(cuda.describe())
+        gpus = "available: " + "; ".join(devices.describe())
     except BackendUnavailableError as error:
         gpus = f"unavailable: {error}"
     vectors = "AVX-512" if AVX512 else "AVX2" if AVX2 else "generic"

@@ -24,6 +24,10 @@ class Reduction(ABC):
     def __init__(self, job: Job) -> None:
         self.job = job
 
+    @staticmethod
+    def limits_of(backend: Backend) -> TileLimits:
+        return backend.limits
+
     def tiles(self, limits: TileLimits) -> Iterable[Tile]:
         return tiles.plan(self.job.x, self.job.y, limits, self.job.mirrored)
 
@@ -60,5 +64,5 @@ class Executor(ABC):
         """Take every tile through the reduction, and report the progress."""
 
     @abstractmethod
-    def here(self) -> "Executor":
-        """An executor in the caller's process that reports nothing, for work that only moves results."""
+    def for_copying(self, on_host: bool) -> "Executor":
+        """An executor that reports nothing, on the caller's own cores or else on the same GPU as this one."""

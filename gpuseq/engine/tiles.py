@@ -23,6 +23,11 @@ class Tile(NamedTuple):
     def of(self, x: Block, y: Block) -> tuple[Block, Block]:
         return x.take(self.rows), y.take(self.columns)
 
+    @property
+    def directions(self) -> list[tuple[slice, slice]]:
+        """The (rows, columns) that the tile covers in the result: its own, and then its mirror's."""
+        return [(self.rows, self.columns), (self.columns, self.rows)][: 1 + self.mirrored]
+
 
 def plan(x: Block, y: Block, limits: TileLimits, triangle: bool) -> Iterator[Tile]:
     return grid(*sides(x, y, limits), triangle)
@@ -55,6 +60,10 @@ def _beside(narrow: Block, side: Block, limits: TileLimits) -> TileLimits:
     ):
         return limits
     return TileLimits(limits.sequences * _STRETCH, limits.sets * _STRETCH, limits.items * 2)
+
+
+def runs(count: int, length: int) -> list[slice]:
+    return [slice(start, min(start + length, count)) for start in range(0, count, length)]
 
 
 def fits(block: Block, limits: TileLimits) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.measure.sources import Formula, GainSource, ranks
-from gpuseq.support.prepared import cached_property
+from gpuseq.support.prepared import Prepared, cached_property
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,6 +41,11 @@ class GainRule:
     source: GainSource
     credit_a: Credit
     credit_b: Credit
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        """What a back end makes of the rule alone, such as its table on a GPU."""
+        return Prepared()
 
     def costs(self, common: Any, p: Any, q: Any) -> NDArray[np.int64]:
         """The cost for sets of size `p` on side a and `q` on side b, with `common` items in both."""

@@ -23,6 +23,8 @@ class Thresholds:
     """Below this the CPU is done before a GPU would have the data."""
     pairs_for_a_gpu: int = 256
     """A pair gets one warp at most, so a few pairs leave a GPU idle, however long they are."""
+    worth_another_gpu: float = 2e11
+    """Each further GPU is opened only for this much more work, which is a tenth of a second's worth."""
     worth_threads: float = 2e7
     """Below this, starting threads takes longer than it saves."""
     counting_worth_compiling: float = 5e8
@@ -35,6 +37,11 @@ class Thresholds:
     """Otherwise the host evaluates it for each cell of a tile. Past 16 MB of that, it scans row by row."""
     panel_index_bytes: int = 24 << 20
     """A CPU panel indexes its items by rows of bits up to this size, and the rarer ones by lists."""
+    gpu_direct_vocabulary: int = 8192
+    """Up to here a GPU strip has bitmasks for every item, 1 MB in all, which saves a look-up for each."""
+    gpu_small_share: float = 0.2
+    """Sequences of small sets get the quickest kernel if they hold this share of a block. Fewer are not worth
+    the launches and the padding."""
 
     # What is computed once, or skipped.
     worth_merging: float = 1e7
@@ -61,6 +68,16 @@ class Thresholds:
     """Some seconds of one core's work, so that unequal Dask workers finish together."""
     largest_message: int = 4 * 10**9
     """Dask frames its messages with msgpack, which counts bytes in 32 bits."""
+    gpu_launch_cells: float = 2.0**29
+    """A launch's most work for each multiprocessor: 25 to 60 ms, where a watchdog allows two seconds."""
+    gpu_launch_packets: int = 1 << 18
+    """Likewise, the most packets of eight items that one warp streams in a launch."""
+    gpu_fewest_columns: int = 64
+    """But fewer columns than this would not repay filling and draining a warp's wavefront."""
+    gpu_queued_launches: int = 16
+    """So many full launches may wait on a GPU. Ctrl-C waits for them: under a second even on a T4."""
+    gpu_survivors: int = 1 << 24
+    """The room in a GPU's list of a search's survivors, which takes 16 bytes for each."""
     soft_cpu_tile: int = 3 << 17
     """The soft distance takes this many cells at a time for each thread, so that they stay in its cache."""
     soft_busy_warps: int = 2048

@@ -6,12 +6,10 @@
 import os
 import shutil
 import sys
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, nullcontext
 from types import ModuleType, SimpleNamespace
 from unittest import mock
 
-import numpy as np
 import pytest
 
 from gpuseq.backends.cuda import runtime
@@ -28,18 +26,9 @@ def require(present, tool):
 
 def _array_module():
     module = ModuleType("emulated_cupy")
-    ufuncs = {name: value for name, value in vars(np).items() if isinstance(value, np.ufunc)}
-    functions = ufuncs | {name: getattr(np, name) for name in arrays.FUNCTIONS}
     vars(module).update(
-        {name: partial(arrays.apply, function) for name, function in functions.items()},
-        **{name: scalar for name, scalar in np.sctypeDict.items() if name in vars(np)},
-        ndarray=arrays.ndarray,
-        asarray=arrays.asarray,
-        from_dlpack=arrays.from_dlpack,
-        lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=arrays.as_strided)),
-        get_default_memory_pool=lambda: SimpleNamespace(
-            free_bytes=int, used_bytes=int, get_limit=int, free_all_blocks=int
-        ),
+        {name: getattr(arrays, name) for name in arrays.PUBLIC},
+        get_default_memory_pool=lambda: devices.pool,
         cuda=devices,
         RawModule=launcher.RawModule,
     )
@@ -47,6 +36,11 @@ def _array_module():
 
 
 _usual_module = _array_module()
+
+
+def _torch_stream(device):
+    """Torch's current stream is whichever a test has made current on that device."""
+    return SimpleNamespace(cuda_stream=devices.get_current_stream(device.index or 0).ptr)
 
 
 @contextmanager
@@ -57,6 +51,7 @@ def emulated(*gpus):
     module, process = _array_module() if gpus else _usual_module, os.getpid()
     with (
         mock.patch.object(devices, "gpus", list(gpus or [_usual_gpu])),
-        mock.patch.object(runtime, "_import_cupy", return_value=(module, process)),
+        mock.patch.object(runtime, "import_cupy", return_value=(module, process)),
+        mock.patch("torch.cuda.current_stream", _torch_stream) if "torch" in sys.modules else nullcontext(),
     ):
         yield module

@@ -48,9 +48,22 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
     return sum;
 }
 
+inline unsigned __dp2a_lo(unsigned a, unsigned b, unsigned sum) {
+    return sum + (a & 65535) * (b & 255) + (a >> 16) * (b >> 8 & 255);
+}
+inline unsigned __dp2a_hi(unsigned a, unsigned b, unsigned sum) { return __dp2a_lo(a, b >> 16, sum); }
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+    const unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned result = 0;
+    for (int k = 0; k < 4; ++k) result |= (bytes >> 8 * (selectors >> 4 * k & 7) & 255) << 8 * k;
+    return result;
+}
+
 // Threads take turns only at barriers, so plain updates are atomic.
 template <typename T> T atomicAdd(T* at, T value) { T old = *at; *at = old + value; return old; }
 template <typename T> T atomicOr(T* at, T value) { T old = *at; *at = old | value; return old; }
+template <typename T> T atomicExch(T* at, T value) { T old = *at; *at = value; return old; }
 template <typename T> T atomicCAS(T* at, T expected, T value) {
     T old = *at;
     if (old == expected) *at = value;
@@ -78,14 +91,14 @@ inline void __syncwarp(unsigned mask = ~0u) { exchange(mask, 0, 0); }
 namespace emulator {
 
 // One parameter of a kernel: NumPy's letter for its kind ('V' for a struct), and its size.
-struct Parameter { int kind, size, pointer, writable; };
+struct Parameter { int kind, size, pointer; };
 
 template <typename T> constexpr Parameter describe = [] {
     if constexpr (__is_class(T)) return Parameter{'V', sizeof(T)};
     else return Parameter{T(0.5) == T(1) ? 'b' : T(0.5) != T(0) ? 'f' : T(-1) < T(0) ? 'i' : 'u', sizeof(T)};
 }();
-template <typename T> constexpr Parameter describe<T*> = {describe<T>.kind, sizeof(T), true, true};
-template <typename T> constexpr Parameter describe<const T*> = {describe<T>.kind, sizeof(T), true, false};
+template <typename T> constexpr Parameter describe<T*> = {describe<T>.kind, sizeof(T), true};
+template <typename T> constexpr Parameter describe<const T*> = describe<T*>;
 
 template <typename... T> UNCHECKED void signature(void (*)(T...), Parameter* out) {
     ((*out++ = describe<T>), ...);

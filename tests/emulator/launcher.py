@@ -8,10 +8,12 @@ import re
 import subprocess
 import tempfile
 import threading
+from collections import namedtuple
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from tests.emulator import arrays, devices
 
@@ -32,6 +34,9 @@ extern "C" UNCHECKED void describe_{0}(emulator::Parameter* out) {{ emulator::si
 _one_at_a_time = threading.RLock()
 orders = itertools.cycle([False, True, True, False, True])
 """Whether each launch runs its blocks, warps and lanes backward. An odd period mixes them for all."""
+
+
+Launch = namedtuple("Launch", "name grid threads shared_bytes macros")
 
 
 class KernelFault(RuntimeError):
@@ -69,16 +74,20 @@ class RawModule:
         with _one_at_a_time:
             _machine()
             source = '#include "device.h"\n' + code + "".join(map(_ENTRY.format, names))
-            return RawKernel(_build(source, _KERNEL_FLAGS), name)
+            library = _build(source, _KERNEL_FLAGS)
+        signature = re.search(rf"\b{name}\((.*?)\) {{", self.code[self.code.index("__global__") :], re.S)[1]
+        strided = [k for k, parameter in enumerate(signature.split(",")) if " strided_" in parameter]
+        return RawKernel(library, name, strided, dict(re.findall(r"^#define (\w+) (.+)", self.code, re.M)))
 
 
 class RawKernel:
     shared_size_bytes = 0
     max_dynamic_shared_size_bytes = 48 << 10
 
-    def __init__(self, library, name):
-        self.name, self.entry = name, getattr(library, f"run_{name}")
-        described, image = np.zeros((64, 4), np.int32), np.zeros(2, np.uintp)
+    def __init__(self, library, name, strided, macros):
+        self.macros = macros
+        self.name, self.strided, self.entry = name, strided, getattr(library, f"run_{name}")
+        described, image = np.zeros((80, 3), np.int32), np.zeros(2, np.uintp)
         getattr(library, f"describe_{name}")(described.ctypes)
         library.image(image.ctypes)
         self.parameters = [(chr(kind), *rest) for kind, *rest in described.tolist() if kind]
@@ -92,27 +101,34 @@ class RawKernel:
             raise KernelFault(f"{self.name}: {shared_mem} bytes of shared memory are too many")
         if len(arguments) != len(self.parameters):
             raise TypeError(f"{self.name} takes {len(self.parameters)} arguments; got {len(arguments)}")
-        machine = _machine()
+        machine, gpu = _machine(), devices.current_device()
+        if shared_mem > gpu.shared_memory:
+            raise KernelFault(f"{self.name}: {shared_mem} bytes of shared memory are too many for this GPU")
         allowed = [(ctypes.addressof(ctypes.c_char.in_dll(machine, "dynamic_shared")), shared_mem)]
         values = [np.array(self._value(k, argument, allowed)) for k, argument in enumerate(arguments)]
-        with _one_at_a_time:
-            fault = machine.run(
-                self.entry,
-                np.array([value.ctypes.data for value in values], np.uintp).ctypes,
-                np.array([*allowed, self.image], np.uintp).ctypes,
-                len(allowed) + 1,
-                np.array(grid, np.uint32).ctypes,
-                int(threads),
-                int(shared_mem),
-                next(orders),
-            )
-        devices.current_device().launches += 1
-        if fault:
-            raise KernelFault(f"{self.name}: {fault.decode()}")
+        gpu.launches.append(Launch(self.name, grid, threads, shared_mem, self.macros))
+
+        def run(*held):
+            gpu.launches_run += 1
+            with _one_at_a_time:
+                fault = machine.run(
+                    self.entry,
+                    np.array([value.ctypes.data for value in values], np.uintp).ctypes,
+                    np.array([*allowed, self.image], np.uintp).ctypes,
+                    len(allowed) + 1,
+                    np.array(grid, np.uint32).ctypes,
+                    int(threads),
+                    int(shared_mem),
+                    next(orders),
+                )
+            if fault:
+                raise KernelFault(f"{self.name}: {fault.decode()}")
+
+        arrays.queue(run, *(argument for argument in arguments if isinstance(argument, arrays.ndarray)))
 
     def _value(self, index, argument, allowed):
         """The bytes that CuPy would pass, if they are what the kernel's signature expects."""
-        kind, size, pointer, writable = self.parameters[index]
+        kind, size, pointer = self.parameters[index]
         where = f"argument {index} of {self.name} is {kind}{size}{'*' * pointer}"
         if not pointer:
             if not isinstance(argument, np.generic) or argument.dtype.str[1:] != f"{kind}{size}":
@@ -122,11 +138,12 @@ class RawKernel:
             return argument
         if not isinstance(argument, arrays.ndarray):
             raise TypeError(f"{where}; got a {type(argument).__name__}, not a device array")
-        host = argument.use(writing=writable)
+        host = argument.host
         fits = (
             host.shape[-1] * host.itemsize == size if kind == "V" else host.dtype.str[1:] == f"{kind}{size}"
         )
-        if not (fits and host.flags.c_contiguous):
+        if not (fits and (host.flags.c_contiguous or index in self.strided)):
             raise TypeError(f"{where}; got {host.dtype} of shape {host.shape} and strides {host.strides}")
-        allowed.append((host.ctypes.data, host.nbytes))
+        low, high = byte_bounds(host)
+        allowed.append((low, high - low if host.size else 0))
         return np.uintp(host.ctypes.data)

@@ -109,9 +109,9 @@ inline void check(uintptr_t address, uintptr_t size, uintptr_t alignment) {
     auto holds = [=](const Range* range) {
         return address >= range->start && address + size <= range->start + range->size;
     };
-    if (holds(latest)) return;
+    if (latest != ranges_end && holds(latest)) return;
     for (latest = ranges; latest != ranges_end; ++latest)
-        if (holds(latest)) return;
+        if (latest != ranges_end && holds(latest)) return;
     fail("access out of bounds");
 }
 

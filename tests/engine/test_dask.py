@@ -14,7 +14,9 @@ from numpy.testing import assert_array_equal
 
 import gpuseq
 from gpuseq import Measure
+from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.backends.protocol import TileLimits
+from gpuseq.backends.threads import Threads
 from gpuseq.datasets import Uniform, make_sequences
 from gpuseq.engine.job import Job
 from gpuseq.engine.reductions.matrix import Matrix
@@ -159,7 +161,7 @@ def test_sequences_reach_each_worker_once(client, tmp_path):
 def test_tasks_are_balanced_by_cells():
     lengths = np.repeat([100, 2], [2000, 20_000])
     job = Job(gpuseq.Sequences.from_codes(lengths, np.zeros(lengths.sum(), int), [], []), None, "edit")
-    tasks = batches(Matrix(job, None), [TileLimits(2000, 10**6, 10**6)], threads=6)
+    tasks = batches(Matrix(job, None), [dask_worker.Capacity(TileLimits(2000, 10**6, 10**6), 0)], threads=6)
     loads = [sum(map(job.work_in, tiles)) for tiles in tasks]
     assert sum(loads) == job.work
     assert max(loads) < 1.1 * job.work / (16 * 6)
@@ -232,12 +234,41 @@ def test_bad_options_are_refused_before_any_work(client, tmp_path, options, erro
 
 
 @pytest.mark.parametrize(("preloads", "used"), [([], {0, 1}), (["dask_cuda.initialize"], {0})])
-def test_worker_uses_all_emulated_gpus_unless_dask_cuda_gave_it_one(monkeypatch, preloads, used):
+def test_worker_uses_all_emulated_gpus_unless_dask_cuda_gave_it_one(monkeypatch, tune, preloads, used):
     for module in preloads:
         monkeypatch.setitem(sys.modules, module, None)
     plugin = dask_worker.JobPlugin(Matrix(Job(X, None, "edit"), None), "cuda", 1)
-    with emulated(Gpu(0), Gpu(1)):
-        assert {backend.gpu.index for backend in plugin.backends()} == used
+    tune(worth_another_gpu=1)
+    with emulated(*(gpus := [Gpu(0), Gpu(1)])):
+        assert plugin.capacity().gpus == len(used)
+    assert {gpu.id for gpu in gpus if gpu.has_context} == used
+
+
+def test_a_gpu_workers_task_holds_several_of_the_gpus_own_tiles(tune):
+    job, gpu = Job(X, None, "edit"), Gpu(0, free_memory=1 << 20)
+    out = np.full(job.shape, np.nan, np.float32)
+    matrix = Matrix(job, out)
+    plugin = dask_worker.JobPlugin(matrix, "cuda", 1)
+    plugin.setup(worker=None)
+    tune(worth_threads=0)
+    with emulated(gpu):
+        capacity = plugin.capacity()
+        tasks = list(batches(matrix, [capacity], threads=100))
+        assert [tile for task in tasks for tile in task] == list(matrix.tiles(capacity.limits))
+        assert len(tasks[0]) == 4
+        for task in tasks:
+            results = plugin.perform(dask_worker.Task(task, list(map(matrix.request, task))))
+            for tile, result in zip(task, results, strict=True):
+                matrix.collect(tile, result, NumpyBackend(), Threads())
+    assert_array_equal(out, gpuseq.cdist(X))
+
+
+@pytest.mark.parametrize("queries", [X, X[:7], X[np.arange(120) // 5]], ids=["mirrored", "few", "duplicates"])
+def test_mean_distances_have_the_local_bits(client, queries):
+    found, expected = (
+        gpuseq.mean_distances(queries, X, np.arange(120) % 7, client=c) for c in (client, None)
+    )
+    assert_array_equal(found, expected)
 
 
 def test_data_beyond_one_message_is_refused(client, tune):

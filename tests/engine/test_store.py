@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.backends import cuda
+from gpuseq.backends.cuda import devices
 from tests import reference
 from tests.emulator import emulated
 from tests.emulator.devices import Gpu
@@ -106,14 +106,25 @@ def test_every_back_end_resumes_a_store(path, backend):
 
 
 def test_several_emulated_gpus_share_the_chunks(path, tune):
-    tune(worth_threads=0)
+    tune(worth_threads=0, worth_another_gpu=1)
     gpus = [Gpu(0), Gpu(1)]
     with emulated(*gpus):
-        cuda.workers()
-        self_check = [gpu.launches for gpu in gpus]
+        devices.backends()
+        self_check = [len(gpu.launches) for gpu in gpus]
         stored = gpuseq.cdist(X * 2, out=path, backend="cuda")
     assert_array_equal(stored[:], gpuseq.cdist(X * 2))
-    assert all(gpu.launches > before for gpu, before in zip(gpus, self_check, strict=True))
+    assert all(len(gpu.launches) > before for gpu, before in zip(gpus, self_check, strict=True))
+
+
+def test_a_gpus_tile_holds_several_chunks_and_only_the_missing_are_written(path, tune, scored):
+    tune(largest_tile=(9, 1000, 1000))
+    with emulated():
+        gpuseq.cdist(X, out=path, backend="cuda")
+        assert [(len(a), len(b)) for a, b in scored] == [(8, 8), (8, 6), (6, 6)]
+        (path / "c/3/1").unlink()
+        kept = files(path)
+        assert_array_equal(gpuseq.cdist(X, out=path, backend="cuda")[:], gpuseq.cdist(X))
+    assert kept.items() < files(path).items()
 
 
 def test_store_is_plain_zarr_and_says_what_it_holds(path):
@@ -220,10 +231,10 @@ def interrupt_first_write(monkeypatch, interruption):
     """Run `interruption` while the first chunk's draft is half written."""
     checksum = zarr_store.checksum
 
-    def once(values):
+    def once(*arguments):
         monkeypatch.setattr(zarr_store, "checksum", checksum)
         interruption()
-        return checksum(values)
+        return checksum(*arguments)
 
     monkeypatch.setattr(zarr_store, "checksum", once)
 

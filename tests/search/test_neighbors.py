@@ -10,6 +10,7 @@ from gpuseq import Measure
 from gpuseq.datasets import LogNormal, Uniform, Zipf, make_sequences
 from gpuseq.support.thresholds import using
 from tests import reference, samples
+from tests.emulator import emulated
 
 
 def assert_like_the_matrix(X, Y, k, measure, backend, matrix_backend="numpy"):
@@ -140,3 +141,24 @@ def test_a_radius_search_of_duplicates_is_refused_at_a_stated_size():
 def test_bad_requests_are_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(["a", "b"])
+
+
+@pytest.mark.parametrize("room", [1, 16, 256, 1 << 20])
+@pytest.mark.parametrize(
+    "measure",
+    [
+        Measure(),
+        Measure(normalize="length"),
+        Measure("partial", normalize="length"),
+        Measure(normalize="metric", insert=0.3, delete=0.3),
+        Measure("partial", "containment"),
+        Measure(insert=reference.by_size, delete=0.25, item_weights={0: 0, 1: 0.1}),
+    ],
+    ids=repr,
+)
+def test_a_gpus_list_of_survivors_may_have_any_room(tune, room, measure):
+    X = samples.uneven(14 if room < 256 else 70, 5, sizes=(0, 9), vocabulary=10)
+    tune(gpu_survivors=room, worth_threads=0)
+    with emulated(), tiles_of(40):
+        assert_like_the_matrix(X, None, 4, measure, "cuda", "cpu")
+        assert_like_the_matrix(X[:3], X, 1, measure, "cuda", "cpu")

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from gpuseq.backends.cpu import batches, bounds, output, pairs, panel, sources
 from gpuseq.backends.cpu.sweep import sweep
 from gpuseq.backends.cutoffs import Cutoffs, Survivors, among_pairs
+from gpuseq.backends.group_sums import Grouping
 from gpuseq.backends.protocol import Backend, TileLimits, TilePass
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
@@ -125,6 +126,21 @@ class CpuBackend(Backend):
         else:
             self._next_skip = 1
         return found
+
+    def group_sums(
+        self, passes: list[TilePass], groupings: list[Grouping], threads: Threads
+    ) -> list[NDArray]:
+        tile, results = self.distances(passes, np.float64, threads), []
+        for add, grouping in zip((output.sum_rows, output.sum_columns), groupings, strict=False):
+            results.append(np.zeros((grouping.group_count, len(grouping.scales)), np.int64))
+            add(
+                tile,
+                grouping.scales,
+                grouping.shares,
+                np.append(grouping.starts, len(grouping.shares)),
+                results[-1],
+            )
+        return [sums.T for sums in results]
 
     def copy(self, source: NDArray, target: Any, threads: Threads) -> None:
         if source.flags.c_contiguous:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numba.extending import register_jitable
 
+from gpuseq.backends import group_sums
 from gpuseq.measure import scoring
 from gpuseq.measure.scoring import Terms
 from gpuseq.simd.compiling import compiled, inlined
@@ -12,6 +13,7 @@ from gpuseq.simd.compiling import compiled, inlined
 _PATCH = 64
 register_jitable(forceinline=True, error_model="numpy", _nrt=False)(scoring.normalized)
 distance_from_gain = inlined(scoring.distance_from_gain)
+term = inlined(group_sums.term)
 
 
 @compiled(_nrt=False)
@@ -40,3 +42,23 @@ def transpose(source: Any, target: Any) -> None:
         for j in range(columns):
             for i in range(top, min(top + 4 * _PATCH, rows)):
                 target[j, np.uint64(i)] = source[np.uint64(i), j]
+
+
+@compiled(_nrt=False)
+def sum_rows(tile: Any, scales: Any, shares: Any, starts: Any, sums: Any) -> None:
+    """`sums[group, query]` of a `Grouping` whose queries are the tile's rows."""
+    for i in range(len(scales)):
+        for group in range(len(sums)):
+            total = 0
+            for j in range(np.uint64(starts[group]), np.uint64(starts[group + 1])):
+                total += term(tile[i, j], shares[j], scales[i])
+            sums[group, i] = total
+
+
+@compiled(_nrt=False)
+def sum_columns(tile: Any, scales: Any, shares: Any, starts: Any, sums: Any) -> None:
+    """The same where the queries are the tile's columns."""
+    for group in range(len(sums)):
+        for i in range(starts[group], starts[group + 1]):
+            for j in range(len(scales)):
+                sums[group, j] += term(tile[i, j], shares[i], scales[j])

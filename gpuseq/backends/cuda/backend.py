@@ -1,192 +1,218 @@
-"""One worker on one GPU: a stream, and the launches that make up a tile."""
+"""One tile in flight on one GPU. Its launches are all queued before the host waits for any of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from functools import partial
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.cuda.formulas import distances_kernel
+from gpuseq.backends.cuda.formulas import distances_kernel, tile_kernel
 from gpuseq.backends.cuda.gpu import Budget, Gpu
-from gpuseq.backends.cuda.layout import HEIGHTS, WARP, Layout, lay_out, ranked
-from gpuseq.backends.cuda.sources import PACKET_ITEMS, Sides, choose_source
-from gpuseq.backends.cuda.strips import Strips, build_strips
-from gpuseq.backends.protocol import Array, Backend
+from gpuseq.backends.cuda.members import constants, members
+from gpuseq.backends.cuda.parts import Part, parts_of, size_classes
+from gpuseq.backends.cuda.runtime import THREADS, grid_over
+from gpuseq.backends.cuda.selection import Selection
+from gpuseq.backends.cuda.sources import C_TYPES
+from gpuseq.backends.cuda.sweeps import Shape, Sweep, a_takes_lanes, layout_of, order_of
+from gpuseq.backends.cuda.transfers import Transfers
+from gpuseq.backends.cutoffs import Cutoffs, Survivors
+from gpuseq.backends.group_sums import Grouping
+from gpuseq.backends.protocol import Array, Backend, TileLimits, TilePass
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
-from gpuseq.measure.scoring import Pass
+from gpuseq.measure.scoring import RAW, Pass, Terms
+from gpuseq.measure.sources import DenseMatrix
+from gpuseq.simd.streaming import stream_rows
 
-# Columns for one warp. In a long run, loading the strip and draining the wavefront hardly count.
-_LONG_RUN, _SHORT_RUN = 1 << 10, 1 << 8
-_WARPS_PER_MULTIPROCESSOR = 20
-_STAGING_BYTES = 1 << 24
-# A display's watchdog ends any launch of two seconds. So in one launch a warp streams only so many packets of
-# items, where a column counts as some more. Fewer columns would not repay filling and draining the wavefront.
-_PACKETS_PER_LAUNCH, _PACKETS_PER_COLUMN, _FEWEST_COLUMNS = 1 << 18, 2, 2 * WARP
+_ROWS_PER_THREAD, _CANDIDATES_PER_THREAD = 16, 128
 
 
-class Shape(IntEnum):
-    """As in gains.cu."""
+class InLanes(IntEnum):
+    """As in distances.cu."""
 
-    RECTANGLE, TRIANGLE, PAIRED = range(3)
-
-
-class Visits(NamedTuple):
-    """The sequences to stream: as `Visit`s of gains.cu on the device, and their lengths on the host."""
-
-    fields: Array
-    lengths: NDArray[np.int64]
-
-    def longest_route(self, warps: int) -> int:
-        """The most columns that one of so many warps gets, when visits are dealt out to them in turn."""
-        return int(np.bincount(np.arange(len(self.lengths)) % warps, self.lengths).max())
+    ACROSS, DOWN, LOWER_RANK = range(3)
 
 
 class CudaBackend(Backend):
     name = "cuda"
+    on_gpu = True
+    worth_a_subset = 0.05
 
-    def __init__(self, gpu: Gpu, stream: Any, budget: Budget, after: Any = None) -> None:
-        """`after` is an event that all work must wait for."""
-        self.gpu, self.stream, self.budget, self.after = gpu, stream, budget, after
-        self.xp, self.limits = gpu.xp, budget.limits
+    def __init__(self, gpu: Gpu, budget: Budget, transfer_stream: Any) -> None:
+        self.gpu, self.xp, self.limits = gpu, gpu.xp, budget.limits
+        self._budget, self._transfers = budget, Transfers(gpu, transfer_stream)
+
+    @property
+    def search_limits(self) -> TileLimits:
+        return self._budget.search_limits
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with self.xp.cuda.Device(self.gpu.index), self.stream:
-            if self.after is not None:
-                self.stream.wait_event(self.after)
+        """The thread stays bound to the GPU, so it must be the job's own."""
+        self.xp.cuda.Device(self.gpu.index).use()
+        with self.gpu.stream:
             try:
                 yield
             finally:
-                self.stream.synchronize()
+                self._transfers.finish()
+
+    def to_host(self, *arrays: Array) -> tuple[NDArray, ...]:
+        return arrays if isinstance(arrays[0], np.ndarray) else self._transfers.fetch(*arrays)
 
     def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> Array:
-        gains = self.xp.zeros((len(a), len(b)), np.int64)
-        if not (len(a.sizes) and len(b.sizes)):
-            return gains
-        sides = rows, columns, _ = sides_for(a, b)
-        layout = self.gpu.kept(rows, "layout", lambda: lay_out(rows, np.arange(len(rows))))
-        visits = self.gpu.kept(columns, "visits", lambda: self._visits(columns, ranked(columns.lengths)[0]))
+        return self.distances([TilePass(a, b, Pass(rule, Terms(1, 0, 0, RAW)), triangle)], np.int64, threads)
 
-        def strips(chosen: tuple[int, ...]) -> Strips:
-            return self.gpu.kept(rows, chosen, partial(self._strips, rows, layout, chosen))
+    def distances(self, passes: list[TilePass], dtype: DTypeLike, threads: Threads) -> Array:
+        """With the dtype int64, the gains themselves."""
+        with self._transfers.queueing():
+            return self._tile(passes, np.dtype(dtype), threads)
 
-        shape = Shape.TRIANGLE if triangle else Shape.RECTANGLE
-        strides = sides.in_rule_order(len(b), 1)
-        self._sweep(sides, rule, layout, strips, visits, shape, (gains, *strides), threads)
-        return gains
+    def _tile(self, passes: list[TilePass], dtype: np.dtype, threads: Threads) -> Array:
+        """The side in the lanes runs across the array in memory, so that loads and stores are in order."""
+        a_across = a_takes_lanes(passes[0].a, passes[0].b)
+        shape = len(passes[0].a), len(passes[0].b)
+        tile = self.xp.empty(shape[::-1] if a_across else shape, dtype)
+        for number, (a, b, step, triangle) in enumerate(passes if tile.size else []):
+            across, down, rule = (a, b, step.rule) if a_across else (b, a, step.rule.swapped)
+            terms = (
+                members(self.gpu, across, step, a_across).fields,
+                members(self.gpu, down, step, not a_across).fields,
+            )
+            for (i, rows), (j, columns) in product(enumerate(parts_of(across)), enumerate(parts_of(down))):
+                if triangle and i > j:
+                    continue
+                own_triangle, scores, scale = triangle and i == j, self.xp.empty((0, 0), np.uint32), 1
+                if len(rows.block.sizes) and len(columns.block.sizes):
+                    kind = Shape.TRIANGLE if own_triangle else Shape.RECTANGLE
+                    sweep = Sweep(self.gpu, self._budget, rows, columns, rule, kind)
+                    scores, scale = sweep.store(threads), sweep.source.scale
+                seats = self._seats(rows, True), self._seats(columns, own_triangle)
+                places = [(InLanes.LOWER_RANK if own_triangle else InLanes.ACROSS, *seats)]
+                if triangle and i < j:
+                    places.append((InLanes.DOWN, *seats[::-1]))
+                for in_lanes, x, y in places:
+                    distances_kernel(C_TYPES[scores.dtype], step.terms.normalization, dtype)(
+                        grid_over(len(x), len(y) // _ROWS_PER_THREAD + 1),
+                        THREADS,
+                        *(scores, np.int64(scores.shape[1]), np.int64(scale), in_lanes),
+                        *(x, len(x), terms[0], y, len(y), terms[1]),
+                        *(
+                            int(a_across),
+                            *constants(step.terms),
+                            int(number > 0),
+                            tile,
+                            np.int64(len(across)),
+                        ),
+                    )
+        return tile.T if a_across else tile
+
+    def _seats(self, part: Part, in_lanes: bool) -> Array:
+        """A part's sequences as the `Seat`s of distances.cu."""
+
+        def build() -> Array:
+            order, seats = order_of(part.block), np.full((len(part.block), 3), -1, np.int32)
+            seats[:, 0], seats[order, 1] = part.sequences, np.arange(len(order))
+            if in_lanes and len(order):
+                seats[order, 2] = layout_of(part).places
+            return self.xp.asarray(seats)
+
+        return self.gpu.kept(part.block, ("seats", in_lanes), build)
 
     def paired_gains(
         self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, threads: Threads
-    ) -> Array:
-        gains = self.xp.zeros(len(rows_a), np.int64)
-        if not (len(a.sizes) and len(b.sizes)):
-            return gains.get()
-        layout = lay_out(a, rows_a)
-        visits, strips = self._visits(b, rows_b[layout.order]), partial(self._strips, a, layout)
-        self._sweep(Sides(a, b, False), rule, layout, strips, visits, Shape.PAIRED, (gains, 1, 0), threads)
-        return gains.get()
-
-    def _strips(self, block: Block, layout: Layout, chosen: tuple[int, ...]) -> Strips:
-        return build_strips(self.gpu, block, layout.lanes_of(chosen))
-
-    def _visits(self, block: Block, sequences: NDArray) -> Visits:
-        fields = block.sequence_offsets[sequences], block.lengths[sequences], sequences
-        return Visits(self.xp.asarray(np.stack(fields, axis=1, dtype=np.int32)), fields[1])
-
-    def _sweep(
-        self,
-        sides: Sides,
-        rule: GainRule,
-        layout: Layout,
-        get_strips: Callable[[tuple[int, ...]], Strips],
-        visits: Visits,
-        shape: Shape,
-        results: tuple[Array, int, int],
-        threads: Threads,
-    ) -> None:
-        """Stream the visits past every strip. `results` comes with its strides for lanes and visits."""
-        source, column_count = choose_source(sides, rule), len(sides.columns.sizes)
-        supplies, bands = source.arguments(self.gpu), self.budget.bands(sides.rows.vocabulary)
-        crossed = min(bands, int((layout.depths > 1).sum()))
-        borders = [self.xp.empty((crossed, column_count), source.score) for _ in range(2)]
-        count, paired = len(visits.lengths), shape is Shape.PAIRED
-        warps = 1 if paired else min(source.threads // WARP, count)
-        packets = -(-sides.columns.most_codes // PACKET_ITEMS) + _PACKETS_PER_COLUMN
-        stretch = max(_PACKETS_PER_LAUNCH // packets, _FEWEST_COLUMNS)
-        for chosen in layout.launches(bands):
-            *strips, tile_bytes = get_strips(chosen)
-            blocks = blocks_per_strip(len(chosen), count, column_count, warps, self.gpu.multiprocessors)
-            grid, size = (len(chosen), 1 if paired else blocks), warps * WARP
-            columns = visits.longest_route(count if paired else blocks * warps)
-            pauses = columns > stretch
-            kernel, shared_bytes = source.variant(tile_bytes, self.gpu.shared_bytes, pauses)
-            saved = self.xp.empty((*grid, size, HEIGHTS[0] + 1), source.score) if pauses else None
-            for first in range(0, columns, stretch):
-                threads.raise_if_cancelled()
-                kernel(
-                    grid,
-                    size,
-                    *strips,
-                    *(visits.fields, count, shape, *borders, column_count),
-                    *(first, stretch, saved),
-                    *supplies,
-                    *(*results, np.int64(source.scale)),
-                    shared_bytes=shared_bytes,
+    ) -> NDArray[np.int64]:
+        gains, sweeps = np.zeros(len(rows_a), np.int64), []
+        filled = a.lengths[rows_a] * b.lengths[rows_b] > 0
+        classes = np.maximum(size_classes(a)[rows_a], size_classes(b)[rows_b])
+        with self._transfers.queueing():
+            for kind in np.unique(classes[filled]):
+                chosen = np.flatnonzero(filled & (classes == kind))
+                sides, pairs = (a, b), (rows_a[chosen], rows_b[chosen])
+                if classes.min() < classes.max():  # The kernel is chosen by the largest set of the blocks.
+                    sides, pairs = (a.take(pairs[0]), b.take(pairs[1])), (np.arange(len(chosen)),) * 2
+                sweep = Sweep(
+                    self.gpu,
+                    self._budget,
+                    Part.whole(sides[0]),
+                    Part.whole(sides[1]),
+                    rule,
+                    Shape.PAIRED,
+                    pairs,
                 )
-                # Waiting here keeps Ctrl-C prompt, and kept arrays alive while they are in use.
-                self.stream.synchronize()
-            borders.reverse()
+                sweeps.append((chosen, sweep, sweep.store(threads)))
+        fetched = self.to_host(*(scores for _, _, scores in sweeps)) if sweeps else ()
+        for (chosen, sweep, _), scores in zip(sweeps, fetched, strict=True):
+            gains[chosen[sweep.layout.order]] = scores[0, sweep.layout.places] * np.int64(sweep.source.scale)
+        return gains
 
-    def _finish(self, gains: Array, a: Block, b: Block, step: Pass, dtype: DTypeLike) -> Array:
-        n, m, totals, terms = a.lengths, b.lengths, step.totals(a, b), step.terms
-        distances = self.xp.empty(gains.shape, dtype)
-        if distances.size:
-            rows, columns = (
-                self.xp.asarray(np.stack(side, axis=1)) for side in ((n, totals[0]), (m, totals[1]))
-            )
-            constants = (
-                np.int64(terms.per_pair),
-                np.float64(terms.per_deletion),
-                np.float64(terms.per_insertion),
-            )
-            threads = 4 * WARP
-            grid = -(-len(m) // threads), min(-(-len(n) // 16), 1 << 15)
-            kernel = distances_kernel(terms.normalization, np.dtype(dtype))
-            kernel(grid, threads, gains, rows, len(n), columns, len(m), *constants, distances)
-        return distances
+    def survivors(
+        self, passes: list[TilePass], forward: Cutoffs, backward: Cutoffs | None, threads: Threads
+    ) -> Iterator[Survivors]:
+        if isinstance(passes[0].step.rule.source, DenseMatrix):
+            # The host has just made a cost for every cell, so testing every pair is little more for it.
+            return super().survivors(passes, forward, backward, threads)
+        selection = Selection(
+            self.gpu, self._budget, self._transfers, [each.step for each in passes], threads
+        )
+        return selection.survivors(passes[0].a, passes[0].b, forward, backward)
 
-    def to_host(self, *arrays: Array) -> tuple[NDArray, ...]:
-        return tuple(array if isinstance(array, np.ndarray) else array.get() for array in arrays)
+    def group_sums(
+        self, passes: list[TilePass], groupings: list[Grouping], threads: Threads
+    ) -> list[NDArray]:
+        results = []
+        with self._transfers.queueing():
+            tile = self._tile(passes, np.dtype(np.float64), threads)
+            for view, grouping in zip((tile, tile.T), groupings, strict=False):
+                results.append(self.xp.zeros((len(view), grouping.group_count), np.uint64))
+                tile_kernel("sum_by_group", tile.dtype)(
+                    grid_over(len(view), view.shape[1] // _CANDIDATES_PER_THREAD + 1),
+                    THREADS,
+                    *(view, *(np.int64(stride // tile.itemsize) for stride in view.strides), *view.shape),
+                    *(*map(self.xp.asarray, grouping), results[-1], np.int64(grouping.group_count)),
+                )
+        return [sums.astype(np.int64) for sums in self.to_host(*results)]
 
     def copy(self, source: Array, target: Any, threads: Threads) -> None:
         if not isinstance(target, np.ndarray):
-            target[...] = self.xp.asarray(source)
-        elif isinstance(source, np.ndarray):
+            with self._transfers.queueing():
+                target[...] = self.xp.asarray(source)
+        elif (
+            target.ndim == 2
+            and target.strides[1] == target.itemsize <= target.strides[0]
+            and target.flags.aligned
+        ):
+            # The rows of a tile, as places in the run of memory from its first entry to its last.
+            starts = np.arange(len(target)) * (target.strides[0] // target.itemsize)
+            run = as_strided(target, (starts[-1] + target.shape[1],), (target.itemsize,))
+            self.copy_rows(source, run, starts, False, threads)
+        else:
             super().copy(source, target, threads)
-        elif source.size:
-            # Only pinned memory takes a copy at the bus's full speed, and while kernels run.
-            step = max(1, _STAGING_BYTES * len(source) // source.nbytes)
-            pinned = self.xp.cuda.alloc_pinned_memory(source[:step].nbytes)
-            for start in range(0, len(source), step):
-                part = self.xp.ascontiguousarray(source[start : start + step])
-                target[start : start + step] = part.get(out=np.ndarray(part.shape, part.dtype, pinned))
 
+    def copy_rows(
+        self, source: Array, target: Any, starts: NDArray, above_diagonal: bool, threads: Threads
+    ) -> None:
+        if not isinstance(target, np.ndarray):
+            with self._transfers.queueing():
+                self._copy_rows_on_device(source, target, starts, above_diagonal)
+        elif source.flags.c_contiguous and target.flags.c_contiguous and target.flags.aligned:
+            firsts = np.arange(1, len(source) + 1) * above_diagonal
+            threads.share_rows(
+                lambda rows: stream_rows(source[rows], target, starts[rows], firsts[rows]), source
+            )
+        else:
+            super().copy_rows(source, target, starts, above_diagonal, threads)
 
-def sides_for(a: Block, b: Block) -> Sides:
-    """Strips cost more to prepare than a stream, and the engine keeps to one `b` for many tiles in a row.
-
-    But a few sequences would leave most lanes idle, so a far smaller side is always the stream.
-    """
-    return Sides(a, b, False) if len(a.sizes) > 2 * len(b.sizes) else Sides(b, a, True)
-
-
-def blocks_per_strip(strips: int, visits: int, columns: int, warps: int, multiprocessors: int) -> int:
-    """Few enough for long runs, unless that leaves the GPU short of work."""
-    fewest, most = (columns // (warps * run) for run in (_LONG_RUN, _SHORT_RUN))
-    busy = _WARPS_PER_MULTIPROCESSOR * multiprocessors // (strips * warps)
-    return max(min(max(fewest, busy), most, -(-visits // warps)), 1)
+    def _copy_rows_on_device(
+        self, source: Array, target: Array, starts: NDArray, above_diagonal: bool
+    ) -> None:
+        tile_kernel("copy_rows", target.dtype)(
+            grid_over(source.shape[1], len(source) // _ROWS_PER_THREAD + 1),
+            THREADS,
+            *(self.xp.ascontiguousarray(self.xp.asarray(source)), *source.shape, int(above_diagonal)),
+            *(self.xp.asarray(starts), target, np.int64(target.strides[0] // target.itemsize)),
+        )

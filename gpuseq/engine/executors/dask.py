@@ -59,9 +59,7 @@ class DaskExecutor(Executor):
             cores = thread_count(None)
             here = NumpyBackend(), Threads(stack.enter_context(ThreadPoolExecutor(cores, "gpuseq")), cores)
 
-            tasks = enumerate(
-                batches(reduction, dask_worker.tile_limits(client, name), _thread_count(client))
-            )
+            tasks = enumerate(batches(reduction, dask_worker.capacities(client, name), _thread_count(client)))
             submitted: dict[Any, list[Tile]] = {}
             stack.callback(lambda: client.cancel(list(submitted)))
             arrivals, done = as_completed(loop=client.loop), 0.0
@@ -80,17 +78,24 @@ class DaskExecutor(Executor):
                         done += reduction.work_in(tile)
                     report(done)
 
-    def here(self) -> Executor:
+    def for_copying(self, on_host: bool) -> Executor:
         return ThreadExecutor([NumpyBackend()] * thread_count(None), None)
 
 
-def batches(reduction: Reduction, limits: list[TileLimits], threads: int) -> Iterator[list[Tile]]:
-    """The tiles of each task, for a cluster of so many threads whose back ends have these limits."""
-    share = reduction.work / (_TASKS_PER_THREAD * threads)
-    share = min(max(share, thresholds().smallest_task), thresholds().largest_task)
+def batches(
+    reduction: Reduction, capacities: list[dask_worker.Capacity], threads: int
+) -> Iterator[list[Tile]]:
+    """The tiles of each task, for a cluster of so many threads whose workers have these capacities."""
+    least, most = thresholds().smallest_task, thresholds().largest_task
+    most_tiles = _TILES_PER_TASK if reduction.keeps_every_distance else _REDUCED_TILES_PER_TASK
+    if gpus := min(capacity.gpus for capacity in capacities):
+        # A task must hold several of a GPU's own tiles, or nothing would overlap their transfers.
+        least = _TILES_PER_TASK * gpus * thresholds().worth_another_gpu
+        most, most_tiles = _TILES_PER_TASK * least, most_tiles * gpus
+    share = min(max(reduction.work / (_TASKS_PER_THREAD * threads), least), most)
     sets = math.isqrt(int(share))
     one_share = TileLimits(max(1, sets // math.isqrt(CELLS_PER_PAIR)), sets, 1 << 60)
-    most_tiles = _TILES_PER_TASK if reduction.keeps_every_distance else _REDUCED_TILES_PER_TASK
+    limits = [capacity.limits for capacity in capacities]
     batch: list[Tile] = []
     load = 0.0
     for tile in reduction.tiles(reduction.job.tile_limits(one_share, *limits)):

@@ -11,13 +11,13 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 from distributed import Client, Reschedule, Scheduler, Worker, WorkerPlugin, get_worker
 
-from gpuseq.backends.choice import choose_backends
+from gpuseq.backends.choice import choose_backends, thread_count
 from gpuseq.backends.protocol import Backend, TileLimits
 from gpuseq.backends.threads import Threads
 from gpuseq.engine.executors.threads import run_on_threads
@@ -40,6 +40,13 @@ class Task:
     requests: list[Any]
 
 
+class Capacity(NamedTuple):
+    """The largest tile that a worker takes, and how many GPUs it will use."""
+
+    limits: TileLimits
+    gpus: int
+
+
 class JobPlugin(WorkerPlugin):
     def __init__(self, reduction: Reduction, backend: str, threads: int) -> None:
         # Unpickling a job encodes its sequences, which would stall the event loop that receives plugins.
@@ -49,7 +56,8 @@ class JobPlugin(WorkerPlugin):
                 f"the sequences take {readable_bytes(len(self._pickled))}, and at most "
                 f"{readable_bytes(most)} can go to a Dask worker: split them over several calls"
             )
-        self._compute, self._choice = reduction.compute, (backend, threads, reduction.work)
+        self._compute, self._limits_of = reduction.compute, reduction.limits_of
+        self._choice = backend, threads, reduction.work
 
     def setup(self, worker: Worker) -> None:
         self._unpacking, self._withdrawn = threading.Lock(), False
@@ -58,11 +66,13 @@ class JobPlugin(WorkerPlugin):
         self._withdrawn = True
 
     def backends(self) -> list[Backend]:
-        chosen: list[Any] = choose_backends(*self._choice)
-        if chosen[0].name == "cuda" and "dask_cuda.initialize" in sys.modules:
-            # dask-cuda shows each of its workers every GPU, with the worker's own first.
-            chosen = [backend for backend in chosen if backend.gpu is chosen[0].gpu]
-        return chosen
+        # dask-cuda shows each of its workers every GPU, with the worker's own first.
+        return choose_backends(*self._choice, gpu=0 if "dask_cuda.initialize" in sys.modules else None)
+
+    def capacity(self) -> Capacity:
+        backends: list[Any] = self.backends()
+        first, *others = map(self._limits_of, backends)
+        return Capacity(first.within(*others), len({backend.gpu for backend in backends if backend.on_gpu}))
 
     def perform(self, task: Task) -> list[Any]:
         """The result of each of the task's tiles, in a form that can be sent."""
@@ -79,8 +89,10 @@ class JobPlugin(WorkerPlugin):
             return job.work_in(task.tiles[k])
 
         backends, work = self.backends(), sum(map(job.work_in, task.tiles))
-        with _gpus if backends[0].name == "cuda" else nullcontext():
-            run_on_threads(compute, range(len(results)), backends, work, self._stop_if_withdrawn)
+        with _gpus if backends[0].on_gpu else nullcontext():
+            run_on_threads(
+                compute, range(len(results)), backends, work, self._stop_if_withdrawn, thread_count(None)
+            )
         return results
 
     @cached_property
@@ -99,16 +111,16 @@ def perform(name: str, task: Task) -> list[Any]:
     return plugin.perform(task)
 
 
-def tile_limits(client: Client, name: str) -> list[TileLimits]:
-    """The limits of the back ends that the workers chose. A worker that fails here says why in its task."""
+def capacities(client: Client, name: str) -> list[Capacity]:
+    """Those of the workers present. One that fails to answer will say why when it gets a task."""
     client.wait_for_workers(1)
-    answers = client.run(_own_limits, name, on_error="ignore").values()
-    return [limits for answer in answers for limits in answer] or [choose_backends("cpu", 1, 0)[0].limits]
+    answers = client.run(_own_capacity, name, on_error="ignore").values()
+    return list(answers) or [Capacity(choose_backends("cpu", 1, 0)[0].limits, 0)]
 
 
-async def _own_limits(name: str, dask_worker: Any) -> list[TileLimits]:
+async def _own_capacity(name: str, dask_worker: Any) -> Capacity:
     # Loading the kernels takes seconds, in which the worker must go on answering the scheduler.
-    return [backend.limits for backend in await asyncio.to_thread(dask_worker.plugins[name].backends)]
+    return await asyncio.to_thread(dask_worker.plugins[name].capacity)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
+from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.backends.protocol import Backend
 from gpuseq.backends.threads import Threads
 from gpuseq.engine.reduction import Executor, Reduction
@@ -23,11 +24,11 @@ class ThreadExecutor(Executor):
         self.backends, self._progress, self._cores = backends, progress, cores
 
     def run(self, reduction: Reduction) -> None:
-        tiles = reduction.tiles(reduction.job.tile_limits(*(backend.limits for backend in self.backends)))
-        run_on_threads(reduction.perform, tiles, self.backends, reduction.work, self._progress)
+        tiles = reduction.tiles(reduction.job.tile_limits(*map(reduction.limits_of, self.backends)))
+        run_on_threads(reduction.perform, tiles, self.backends, reduction.work, self._progress, self._cores)
 
-    def here(self) -> Executor:
-        return ThreadExecutor(self.backends, None, self._cores)
+    def for_copying(self, on_host: bool) -> Executor:
+        return ThreadExecutor([NumpyBackend()] * self._cores if on_host else self.backends, None)
 
 
 class InlineExecutor(Executor):
@@ -37,11 +38,11 @@ class InlineExecutor(Executor):
         self._backend, self._threads = backend, threads
 
     def run(self, reduction: Reduction) -> None:
-        for tile in reduction.tiles(reduction.job.tile_limits(self._backend.limits)):
+        for tile in reduction.tiles(reduction.job.tile_limits(reduction.limits_of(self._backend))):
             self._threads.raise_if_cancelled()
             reduction.perform(self._backend, tile, self._threads)
 
-    def here(self) -> Executor:
+    def for_copying(self, on_host: bool) -> Executor:
         return self
 
 
@@ -51,14 +52,17 @@ def run_on_threads(
     backends: list[Backend],
     total: float,
     progress: Progress,
+    cores: int = 1,
 ) -> None:
     """Call `perform` on every task, in any order. It returns its part of the `total` work, in cells.
 
     The calling thread only watches a long job, so it takes Ctrl-C at once. No thread outlives the call,
-    which also makes a later fork safe.
+    which also makes a later fork safe. Beside GPUs, so many `cores` help to place their results.
     """
     remaining, lock, done = iter(tasks), threading.Lock(), 0.0
-    threaded = total >= thresholds().worth_threads
+    on_gpu, is_long = backends[0].on_gpu, total >= thresholds().worth_threads
+    # A GPU is never driven from the caller's thread, whose current device must stay as it is.
+    threaded, backends = is_long or on_gpu, backends if is_long else backends[:1]
     # Drawing a few tasks ahead tells when they run short. From then on, threads share each task.
     upcoming: deque[Task] = deque()
     lookahead = 2 * len(backends)
@@ -73,7 +77,7 @@ def run_on_threads(
                     upcoming.extend(islice(remaining, lookahead - len(upcoming)))
                     if not upcoming:
                         return
-                    if len(upcoming) < lookahead and threaded:
+                    if len(upcoming) < lookahead and threaded and not on_gpu:
                         threads.available = len(backends)
                     task = upcoming.popleft()
                 threads.raise_if_cancelled()
@@ -85,8 +89,8 @@ def run_on_threads(
         if not threaded:
             serve(backends[0], Threads())
             return
-        with ThreadPoolExecutor(len(backends), "gpuseq") as pool:
-            threads = Threads(pool)
+        with ThreadPoolExecutor(len(backends) + on_gpu * cores, "gpuseq") as pool:
+            threads = Threads(pool, cores if on_gpu else 1)
             try:
                 running = {pool.submit(serve, backend, threads) for backend in backends}
                 while running:

@@ -14,7 +14,10 @@ from gpuseq.engine.job import CELLS_PER_PAIR, Job
 from gpuseq.engine.reduction import Executor, Reduction
 from gpuseq.engine.tiles import Tile
 from gpuseq.measure.blocks import Block
+from gpuseq.support.prepared import Prepared
 from gpuseq.support.thresholds import thresholds
+
+_COPIED_AT_ONCE = 1 << 19
 
 
 class Matrix(Reduction):
@@ -29,13 +32,12 @@ class Matrix(Reduction):
         return job.distances(backend, tile, request, threads)
 
     def collect(self, tile: Tile, result: Array, backend: Backend, threads: Threads) -> None:
-        sources: tuple = (result, result.T) if tile.mirrored else (result,)
-        if isinstance(self.out, np.ndarray):
-            sources = backend.to_host(*sources)
-        for source, place in zip(
-            sources, [(tile.rows, tile.columns), (tile.columns, tile.rows)], strict=False
-        ):
+        sources = self._where_out_is(backend, *(result, result.T)[: len(tile.directions)])
+        for source, place in zip(sources, tile.directions, strict=True):
             backend.copy(source, self.out[place], threads)
+
+    def _where_out_is(self, backend: Backend, *arrays: Array) -> tuple[Array, ...]:
+        return backend.to_host(*arrays) if isinstance(self.out, np.ndarray) else arrays
 
     def fill(self, executor: Executor) -> None:
         """Where many sequences are the same, score only the distinct ones and copy their distances out."""
@@ -45,7 +47,7 @@ class Matrix(Reduction):
             if merged.shape != self.job.shape and size <= thresholds().merged_bytes:
                 distances = np.empty(merged.shape, self.out.dtype)
                 executor.run(Matrix(merged, distances))
-                executor.here().run(_Copies(self, distances))
+                executor.for_copying(isinstance(self.out, np.ndarray)).run(_Copies(self, distances))
                 return
         executor.run(self)
 
@@ -57,38 +59,41 @@ class Condensed(Matrix):
         return tiles.plan(self.job.x, self.job.y, limits, triangle=True)
 
     def collect(self, tile: Tile, result: Array, backend: Backend, threads: Threads) -> None:
-        out, xp = self.out, np if isinstance(self.out, np.ndarray) else backend.xp  # type: ignore[attr-defined]
-        distances = backend.to_host(result)[0] if xp is np else xp.asarray(result)
-        i, width = np.arange(tile.rows.start, tile.rows.stop), result.shape[1]
+        i = np.arange(tile.rows.start, tile.rows.stop)
         starts = i * (2 * len(self.job.x) - i - 3) // 2 + tile.columns.start - 1
-        if not tile.mirrored:
-            for row, start in enumerate(starts.tolist()[:-1]):
-                out[start + row + 1 : start + width] = distances[row, row + 1 :]
-        else:
-            # Every run of `width` entries as a row of one view: the tile's rows then go in one assignment.
-            runs = xp.lib.stride_tricks.as_strided(out, (len(out) - width + 1, width), out.strides * 2)
-            runs[xp.asarray(starts)] = distances
+        (source,) = self._where_out_is(backend, result)
+        backend.copy_rows(source, self.out, starts, not tile.mirrored, threads)
 
 
 class _Copies(Reduction):
-    """Fills a matrix from that of its distinct sequences."""
+    """Fills a matrix from that of its distinct sequences, where `out` is: on the host's cores, or on its GPU.
+
+    It takes whole rows at a time. Copying an entry's mirror image out afresh is quicker than transposing.
+    """
 
     def __init__(self, whole: Matrix, distances: NDArray) -> None:
-        self.job, self._whole, self._distances = whole.job, whole, distances
+        self.job, self._whole, self._distances, self._kept = whole.job, whole, distances, Prepared()
         self._rows, self._columns = distinct(self.job.x).groups, distinct(self.job.y).groups
 
     def tiles(self, limits: TileLimits) -> Iterable[Tile]:
-        return self._whole.tiles(limits)
+        count, width = self.job.shape
+        for rows in tiles.runs(count, max(1, max(limits.sequences**2, _COPIED_AT_ONCE) // width)):
+            yield Tile(rows, slice(rows.start if isinstance(self._whole, Condensed) else 0, width))
 
-    def request(self, tile: Tile) -> tuple[NDArray, NDArray, NDArray]:
-        return self._distances, self._rows[tile.rows], self._columns[tile.columns]
+    def work_in(self, tile: Tile) -> float:
+        return 0
+
+    def request(self, tile: Tile) -> "_Copies":
+        return self
 
     @staticmethod
-    def compute(job: Job, tile: Tile, request: Any, backend: Backend, threads: Threads) -> NDArray:
-        distances, rows, columns = request
-        return distances.take(rows[:, None] * distances.shape[1] + columns)
+    def compute(job: Job, tile: Tile, request: "_Copies", backend: Backend, threads: Threads) -> Array:
+        xp = backend.xp
+        distances = request._kept.get("distances", lambda: xp.asarray(request._distances))
+        rows, columns = xp.asarray(request._rows[tile.rows]), xp.asarray(request._columns[tile.columns])
+        return distances.take(rows, axis=0).take(columns, axis=1)
 
-    def collect(self, tile: Tile, result: NDArray, backend: Backend, threads: Threads) -> None:
+    def collect(self, tile: Tile, result: Array, backend: Backend, threads: Threads) -> None:
         self._whole.collect(tile, result, backend, threads)
 
 

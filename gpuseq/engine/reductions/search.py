@@ -20,6 +20,8 @@ from gpuseq.engine.tiles import Tile
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.scoring import distance_from_gain
 
+_FEWEST_SPANS = 8
+
 Request = tuple[Cutoffs, Cutoffs | None]
 """The cut-offs of a tile's rows; and those of its columns, where the tile is mirrored."""
 
@@ -32,12 +34,24 @@ class Search(Reduction):
     def __init__(self, job: Job, collector: Collector) -> None:
         self.job, self._collector, self._candidates = job.over(_by_length), collector, length_order(job.y)
 
+    @staticmethod
+    def limits_of(backend: Backend) -> TileLimits:
+        return backend.search_limits
+
     def tiles(self, limits: TileLimits) -> Iterator[Tile]:
         """Every row of tiles meets the column of its own lengths first, and then the others, outward."""
-        rows, columns = tiles.sides(self.job.x, self.job.y, limits)
         if self.job.mirrored:
-            yield from tiles.grid(rows, columns, triangle=True, outward=True)
+            # A GPU computes both halves of a tile on the diagonal, so those must be few among many.
+            x = self.job.x
+            part = (
+                max(len(x) // _FEWEST_SPANS, 1 << 12),
+                max(len(x.sizes) // _FEWEST_SPANS, 1 << 17),
+                limits.items,
+            )
+            spans = tiles.spans(x, limits.within(part))
+            yield from tiles.grid(spans, spans, triangle=True, outward=True)
             return
+        rows, columns = tiles.sides(self.job.x, self.job.y, limits)
         longest = self.job.y.lengths[[span.stop - 1 for span in columns]]
         middles = self.job.x.lengths[[(span.start + span.stop) // 2 for span in rows]]
         closest = np.minimum(np.searchsorted(longest, middles), len(columns) - 1)

@@ -3,9 +3,11 @@
 import math
 import os
 from collections.abc import Iterable
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseq.backends.protocol import Backend, TileLimits
 from gpuseq.backends.threads import Threads
@@ -20,7 +22,7 @@ from gpuseq.measure.blocks import Block
 from gpuseq.support.thresholds import thresholds
 
 _HOST_COST_SLOWDOWN = 15
-"""A cost that the host evaluates takes about this much squared as long, so a chunk's side is that shorter."""
+"""A cost that the host evaluates is some 200 times slower, so each side of its chunks is 15 times shorter."""
 
 
 def fill_store(job: Job, path: str | os.PathLike[str], dtype: np.dtype, executor: Executor) -> Any:
@@ -46,29 +48,69 @@ class Chunks(Reduction):
         self.job, self._store = job, store
 
     def tiles(self, limits: TileLimits) -> Iterable[Tile]:
-        rows, columns = map(_runs, self.job.shape, self._store.chunks)
-        return tiles.grid(rows, columns, self.job.mirrored and rows == columns)
+        """A tile is a whole number of chunks: one on the CPU, and as many as suit a GPU."""
+        rows, columns = (
+            tiles.runs(len(block), side * _chunks_in_a_tile(block, side, limits))
+            for block, side in zip((self.job.x, self.job.y), self._store.chunks, strict=True)
+        )
+        return tiles.grid(rows, columns, self.job.mirrored and self._store.chunks[0] == self._store.chunks[1])
 
     def request(self, tile: Tile) -> ZarrStore:
         return self._store
 
     @staticmethod
     def compute(job: Job, tile: Tile, request: ZarrStore, backend: Backend, threads: Threads) -> None:
-        store, corner = request, (tile.rows.start, tile.columns.start)
-        lacks_chunk, lacks_mirror = not store.holds(corner), tile.mirrored and not store.holds(corner[::-1])
-        if lacks_chunk or lacks_mirror:
-            part = job.over(tile.of)
-            values = np.empty(store.chunks, store.dtype)
-            values[len(part.x) :] = values[:, len(part.y) :] = np.nan
-            Matrix(part, values[: len(part.x), : len(part.y)]).fill(InlineExecutor(backend, threads))
-            if lacks_chunk:
-                store.write(corner, values)
-            if lacks_mirror:
-                store.write(corner[::-1], np.ascontiguousarray(values.T))
+        store, (height, width) = request, request.chunks
+        chunks = [
+            _Chunk(direction, (top, left), np.s_[top - rows.start :, left - columns.start :])
+            for direction, (rows, columns) in enumerate(tile.directions)
+            for top, left in product(
+                range(rows.start, rows.stop, height), range(columns.start, columns.stop, width)
+            )
+        ]
+        missing: list[_Chunk] = []
+        threads.share(lambda chunk: missing.extend([] if store.holds(chunk.corner) else [chunk]), chunks)
+        if not missing:
+            return
+        sources = _distances(job, tile, store.dtype, backend, threads)
+
+        def write(chunk: _Chunk) -> None:
+            store.write(chunk.corner, sources[chunk.direction][chunk.within][:height, :width])
+
+        threads.share(write, missing)
 
     def collect(self, tile: Tile, result: None, backend: Backend, threads: Threads) -> None:
         pass
 
 
-def _runs(count: int, length: int) -> list[slice]:
-    return [slice(start, min(start + length, count)) for start in range(0, count, length)]
+class _Chunk(NamedTuple):
+    """Which of a tile's directions holds it, and where it starts in the matrix and in the tile."""
+
+    direction: int
+    corner: tuple[int, int]
+    within: tuple[slice, slice]
+
+
+def _chunks_in_a_tile(block: Block, side: int, limits: TileLimits) -> int:
+    cuts = np.append(np.arange(0, len(block), side), len(block))
+    sets, items = (
+        np.diff(offsets[cuts]).max(initial=1) for offsets in (block.sequence_offsets, block.code_offsets)
+    )
+    return max(1, int(min(limits.sequences // side, limits.sets // sets, limits.items // items)))
+
+
+def _distances(
+    job: Job, tile: Tile, dtype: np.dtype, backend: Backend, threads: Threads
+) -> tuple[NDArray, ...]:
+    """The tile's distances on the host, in each of its directions."""
+    part = job.over(tile.of)
+    if backend.on_gpu and all(tiles.fits(side, job.tile_limits(backend.limits)) for side in (part.x, part.y)):
+        distances = job.distances(backend, tile, dtype, threads)
+        return backend.to_host(*(distances, distances.T)[: len(tile.directions)])
+    distances = np.empty(part.shape, dtype)
+    Matrix(part, distances).fill(InlineExecutor(backend, threads))
+    if not tile.mirrored:
+        return (distances,)
+    mirror = np.empty(distances.T.shape, dtype)
+    backend.copy(distances.T, mirror, threads)
+    return distances, mirror

@@ -11,6 +11,7 @@ import math
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,12 +26,13 @@ from gpuseq.support.memory import readable_bytes
 
 with needs_extra("zarr", "a matrix on disk"):
     import zarr
-    from google_crc32c import value as crc32c
+    from google_crc32c import extend as checksum
     from zarr.codecs import Crc32cCodec
 
 FORMAT_VERSION = 1
 
 _CHECKSUM_BYTES = 4
+_PIECE_BYTES = 1 << 19
 _LAYOUT = ("shape", "fill_value", "codecs", "chunk_key_encoding")
 
 
@@ -84,15 +86,20 @@ class ZarrStore:
         except FileNotFoundError:
             return False
         size = math.prod(self.chunks) * self.dtype.itemsize
-        return len(raw) == size + _CHECKSUM_BYTES and raw[size:].tobytes() == checksum(raw[:size])
+        return len(raw) == size + _CHECKSUM_BYTES and int.from_bytes(raw[size:], "little") == checksum(
+            0, raw[:size]
+        )
 
     def write(self, corner: tuple[int, int], values: NDArray) -> None:
-        """ZarrStore `values`, which has the full chunk shape even at the matrix's edge."""
+        """Store a chunk's `values`. At the matrix's edge they are fewer, and the rest of the chunk is NaN."""
         target, draft = self._file(corner), self.drafts / uuid.uuid4().hex
         try:
             with draft.open("wb") as file:
-                file.write(values.data)
-                file.write(checksum(values))
+                crc = 0
+                for piece in self._pieces(values):
+                    file.write(piece.data)
+                    crc = checksum(crc, piece)
+                file.write(crc.to_bytes(_CHECKSUM_BYTES, "little"))
             target.parent.mkdir(parents=True, exist_ok=True)
             draft.replace(target)
         except OSError as error:
@@ -103,6 +110,17 @@ class ZarrStore:
             if not (isinstance(error, FileNotFoundError) and self.holds(corner)):
                 message = f"cannot write {self.path}: {error.strerror}; the same call resumes from here"
                 raise OSError(error.errno, message) from error
+
+    def _pieces(self, values: NDArray) -> Iterator[NDArray]:
+        """The chunk's bytes in runs of rows, each small enough to stay in the cache until it is written."""
+        height, width = self.chunks
+        piece = np.full(
+            (min(height, _PIECE_BYTES // (width * self.dtype.itemsize) + 1), width), np.nan, self.dtype
+        )
+        for top in range(0, height, len(piece)):
+            rows = values[top : top + len(piece)]
+            piece[: len(rows), : rows.shape[1]], piece[len(rows) :] = rows, np.nan
+            yield piece[: height - top]
 
     def finish(self) -> Any:
         """Clear away what killed writers left, and open the matrix for reading."""
@@ -121,10 +139,6 @@ class ZarrStore:
             raise FileNotFoundError(
                 f"the store {self.path} was removed or replaced, or is not on a disk that all workers share"
             )
-
-
-def checksum(values: NDArray) -> bytes:
-    return crc32c(values).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _checked_path(path: str | os.PathLike[str]) -> Path:

@@ -3,7 +3,6 @@
 import math
 import warnings
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from gpuseq.backends import BackendUnavailableError
 from gpuseq.backends.cuda import runtime
 from gpuseq.support.thresholds import thresholds
 
-WARP, STRIP, RUN, MOST_WARPS = 32, 4, 64, 16
+WARP, COLUMNS, RUN, MOST_WARPS = 32, 4, 64, 16
 
 
 @cache
@@ -34,34 +33,31 @@ def is_usable(device: torch.device) -> bool:
 
 
 def kernel(dtype: torch.dtype) -> runtime.Kernel:
-    real = {torch.float32: "float", torch.float64: "double"}[dtype]
-    return runtime.kernel("soft.cu", "soft_distance", Real=real, STRIP=STRIP, RUN=RUN, MOST_WARPS=MOST_WARPS)
+    real, gain = {torch.float32: ("float", "FloatPair"), torch.float64: ("double", "double")}[dtype]
+    return runtime.kernel(
+        "soft.cu", "soft_distance", Real=real, Gain=gain, COLUMNS=COLUMNS, RUN=RUN, MOST_WARPS=MOST_WARPS
+    )
 
 
 def soft_distance(
     cost: Tensor, n: Tensor, m: Tensor, insert: Tensor, delete: Tensor, gamma: float, align: bool
 ) -> tuple[Tensor, Tensor]:
     batch, height, width = cost.shape
-    strips = math.ceil(width / STRIP)
-    lanes, bands = min(WARP, strips), math.ceil(strips / WARP)
-    warps = min(MOST_WARPS, bands, math.ceil(height / RUN), math.ceil(thresholds().soft_busy_warps / batch))
+    lanes_needed = math.ceil(width / COLUMNS)
+    lanes, strips = min(WARP, lanes_needed), math.ceil(lanes_needed / WARP)
+    warps = min(MOST_WARPS, strips, math.ceil(height / RUN), math.ceil(thresholds().soft_busy_warps / batch))
 
     distances, alignment = cost.new_empty(batch), cost.new_zeros(batch, height, width * align)
     shares = cost.new_empty(*alignment.shape, 2)
-    borders = insert.new_empty(batch, height, 2 * (bands > 1))
+    borders = insert.new_empty(batch, height, 2 * (strips > 1))
     tensors = [tensor.detach().contiguous() for tensor in (cost, n, m, insert, delete)]
     tensors += [borders, distances, shares, alignment]
 
-    xp = runtime.cupy()
     # Torch frees memory in the order of its stream, so the temporaries may go as soon as this is queued.
-    with xp.cuda.Device(cost.device.index), xp.cuda.Stream.from_external(_stream_of(cost)):
-        # A bare capsule skips DLPack's handshake between streams, as there is only one.
-        arrays = [xp.from_dlpack(torch.to_dlpack(tensor)) if tensor.numel() else None for tensor in tensors]
+    # Its device guard, unlike CuPy's, opens no context on the device that it goes back to.
+    xp = runtime.cupy()
+    with torch.cuda.device_of(cost), xp.cuda.Stream.from_external(runtime.torch_stream(cost)):
+        arrays = [runtime.from_torch(tensor) if tensor.numel() else None for tensor in tensors]
         grid = (math.ceil(batch / (WARP // lanes)),)
         kernel(cost.dtype)(grid, warps * WARP, *arrays, np.float64(gamma), batch, height, width, lanes)
     return distances, alignment
-
-
-def _stream_of(tensor: Tensor) -> SimpleNamespace:
-    """Torch's current stream under the CUDA stream protocol, which only its newest releases speak."""
-    return SimpleNamespace(__cuda_stream__=lambda: (0, torch.cuda.current_stream(tensor.device).cuda_stream))

@@ -297,6 +297,14 @@ def test_nvrtc_compiles_the_kernel_without_spills(dtype, architecture):
     assert compile_for(cuda.kernel(dtype), architecture).local_bytes == 0
 
 
+def test_the_float32_kernel_has_no_float64_in_any_loop():
+    require(find_spec("cuda"), "cuda-core")
+    from benchmarks.sass import compile_for, float64_instructions
+
+    single, double = (compile_for(cuda.kernel(dtype), "sm_75") for dtype in (torch.float32, torch.float64))
+    assert float64_instructions(single, in_loops=True) == 0 < float64_instructions(double, in_loops=True)
+
+
 def test_cuda_tensors_fall_back_with_the_cure_when_cupy_is_missing():
     # A process of its own, because this one may have imported CuPy already.
     script = """
