@@ -23,7 +23,7 @@ def test_every_package_is_listed():
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "zarr", None)
     with (
-        pytest.raises(ModuleNotFoundError, match=r'pip install "\.\[zarr\]"'),
+        pytest.raises(ModuleNotFoundError, match=r'pip install "gpuseq\[zarr\]"'),
         needs_extra("zarr", "a store"),
     ):
         import zarr  # noqa: F401

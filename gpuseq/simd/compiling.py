@@ -1,12 +1,13 @@
 """Numba compilation with an on-disk cache that is safe to rely on.
 
-`cache=True` goes stale when a callee in another file changes, never hits for closures over compiled
-functions, numbers its files in a way that concurrent processes can mix up, and raises where no folder is
-writable. This cache keeps one file for each signature, named by everything that the code depends on.
+Numba's own cache goes stale when a callee in another file changes, and never hits for closures over
+compiled functions. Concurrent processes can mix up its files, and it raises if no folder is writable.
+This cache keeps one file for each signature, named by everything that the code depends on.
+It only ever saves time: whatever goes wrong with it, the function is compiled again.
 """
 
 import hashlib
-import os
+import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +17,8 @@ from types import ModuleType
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from gpuseq.support.files import replacing
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -29,8 +31,9 @@ def compiled(function: Any = None, *, variant: object = None, **options: Any) ->
 
     def decorate(function: Callable) -> Any:
         dispatcher = numba.njit(**_OPTIONS, **options)(_named(function, variant))
-        with suppress(RuntimeError):  # no folder is writable, so every process compiles
-            dispatcher._cache = _Cache(function)
+        # This fails if no folder is writable, or if the private parts of Numba that it uses have changed.
+        with suppress(Exception):
+            dispatcher._cache = _cache_class()(function)
         return dispatcher
 
     return decorate if function is None else decorate(function)
@@ -54,27 +57,48 @@ def _named(function: Callable, variant: object) -> Callable:
     return function
 
 
-class _Cache(FunctionCache):
-    def __init__(self, function: Callable) -> None:
-        super().__init__(function)
-        self._cache_file = _Files(self._cache_path, self._impl.filename_base, None)
+@cache
+def _cache_class() -> type:
+    from numba.core.caching import FunctionCache
 
-    def _index_key(self, signature: Any, codegen: Any) -> str:
-        sources = _fingerprint(self._py_func.__module__)
-        described = repr((signature, codegen.magic_tuple(), numba.__version__, sources))
-        return f"{self._impl.filename_base}.{hashlib.sha256(described.encode()).hexdigest()[:16]}.nbc"
+    class Cache(FunctionCache):
+        def __init__(self, function: Callable) -> None:
+            super().__init__(function)
+            self._cache_file: Any = _Files(Path(self._cache_path))
 
-    def save_overload(self, signature: Any, data: Any) -> None:
-        with suppress(OSError):  # a full disk must not fail the computation
-            super().save_overload(signature, data)
+        def _index_key(self, signature: Any, codegen: Any) -> str:
+            sources = _fingerprint(self._py_func.__module__)
+            described = repr((signature, codegen.magic_tuple(), numba.__version__, sources))
+            return f"{self._impl.filename_base}.{hashlib.sha256(described.encode()).hexdigest()[:16]}.nbc"
+
+        def load_overload(self, *arguments: Any, **keywords: Any) -> Any:
+            with suppress(Exception):
+                return super().load_overload(*arguments, **keywords)
+
+        def save_overload(self, *arguments: Any, **keywords: Any) -> None:
+            with suppress(Exception):
+                super().save_overload(*arguments, **keywords)
+
+    return Cache
 
 
-class _Files(IndexDataCacheFile):
+class _Files:
+    """Each file starts with a checksum, because damaged machine code would crash the process."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
     def save(self, key: str, data: Any) -> None:
-        self._save_data(key, data)
+        from numba.core.serialize import dumps
+
+        content = dumps(data)
+        with replacing(self.folder / key) as draft:
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
 
     def load(self, key: str) -> Any:
-        return self._load_data(key) if os.path.exists(self._data_path(key)) else None
+        stored = (self.folder / key).read_bytes()
+        digest, content = stored[:32], stored[32:]
+        return pickle.loads(content) if hashlib.sha256(content).digest() == digest else None
 
 
 @cache

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 
 def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]" in a clone of gpuseq'
+    """pip adds the extra to the copy that is installed, whether that came from a wheel or from a clone."""
+    return f'pip install "gpuseq[{extra}]"'
 
 
 @contextmanager
