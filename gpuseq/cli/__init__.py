@@ -3,11 +3,12 @@
 Command modules import the library inside their functions, so that `--help` is instant.
 """
 
-import signal
 import sys
-from typing import Annotated
+from collections import Counter
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from gpuseq import __version__
 from gpuseq.cli.align import align
@@ -20,6 +21,17 @@ from gpuseq.cli.generate import generate
 from gpuseq.cli.matrix import matrix, neighbors
 from gpuseq.cli.options import with_option_groups
 from gpuseq.cli.status import demo, info
+from gpuseq.support.files import exiting_on_signals
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse an option that takes one value and is given several. The parser would keep only the last."""
+        for given, count in Counter[Any](self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not (given.multiple or given.is_flag):
+                ctx.fail(f"{given.opts[0]} takes one value, but is given {count} times")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Edit distance between sequences of sets, on the GPU or the CPU.",
@@ -44,7 +56,7 @@ COMMANDS: list = [
     generate,
 ]
 for command in COMMANDS:
-    app.command()(with_option_groups(command))
+    app.command(cls=_Command)(with_option_groups(command))
 
 
 @app.callback(invoke_without_command=True)
@@ -55,9 +67,8 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Show the vers
 
 
 def main() -> None:
-    # Unwind as for Ctrl-C, so that drafts are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(prog_name="gpuseq")
+        with exiting_on_signals():
+            app(prog_name="gpuseq")
     except (ValueError, TypeError, OSError, MemoryError, ImportError, RuntimeError) as error:
         sys.exit(f"error: {' '.join(str(error).splitlines()) or type(error).__name__}")

@@ -21,5 +21,3 @@ def convert(
     X = inputs.read(source)
     write(X, target, format)
     print(f"Wrote {len(X):,} sequences of {len(X.set_sizes):,} sets to {target}")
-    if format in ("csv", "tsv") and not (X.lengths.all() and X.set_sizes.all()):
-        print("Its empty sets and sequences are rows with no item; other formats read back with them.")

@@ -7,6 +7,7 @@ import typer
 
 from gpuseq.cli.inputs import InputOptions
 from gpuseq.cli.options import MachineOptions
+from gpuseq.support.text import visible
 
 
 def describe(
@@ -17,7 +18,7 @@ def describe(
     """Show how a file is understood, what it holds, and what its matrix would cost."""
     from gpuseq.engine.forecast import matrix_cost
     from gpuseq.io import description
-    from gpuseq.io.reading import find_files
+    from gpuseq.io.paths import find_files
 
     found = find_files(files)
     X, notes = inputs.read_with_notes(found)
@@ -29,6 +30,5 @@ def describe(
 
 def _show(facts: dict[str, str], end: str = "\n") -> None:
     for topic, text in facts.items():
-        # The data's own control characters must not reach the terminal.
-        print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in f"{topic:<14} {text}"))
+        print(visible(f"{topic:<14} {text}"))
     print(end=end if facts else "", flush=True)

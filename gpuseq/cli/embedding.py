@@ -33,15 +33,23 @@ def train(
         bool, typer.Option("--from-labels", help="Learn from the file's classes which items matter.")
     ] = False,
     dimensions: Annotated[int, typer.Option(help="The size of a vector.")] = 512,
-    steps: Annotated[int | None, typer.Option(help="Steps of training.", show_default="100 to 400")] = None,
     holdout: Annotated[float, typer.Option(help="The share of sequences kept for testing.")] = 0.1,
     seed: Annotated[int, typer.Option(help="The same seed gives the same model.")] = 0,
     device: Device = "cpu",
 ) -> None:
-    """Train a model that turns sequences into vectors, close where the sequences are."""
+    """Train a model that turns sequences into vectors, close where the sequences are.
+
+    Here --steps with one number, as in --steps 200, sets the steps of training (by default 100 to 400).
+
+    For a wide table, give --steps for its columns too.
+    """
     from gpuseq.support.files import replacing
     from gpuseq.torch import fit_encoder
 
+    given = inputs.steps or []
+    numbers = [text for text in given if text.lstrip("-").isdigit()]
+    steps = int(numbers[0]) if len(numbers) == 1 else None
+    inputs.steps = [text for text in given if steps is None or text not in numbers] or None
     refuse_overwriting(output, file, inputs.item_names, options.weights_file)
     with replacing(output) as draft:
         X = inputs.read(file)
@@ -74,17 +82,16 @@ def embed(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress bar.")] = False,
 ) -> None:
     """Write a unit vector for each sequence, and their ids beside them."""
-    import numpy as np
-
-    from gpuseq.io.results import write_ids
+    from gpuseq.io.results import write_array, write_ids
+    from gpuseq.sequences.spelling import respelled
     from gpuseq.support.files import replacing
     from gpuseq.torch import SequenceEncoder
 
     checked_suffix(output, (".npy",), model, file, inputs.item_names)
     encoder = SequenceEncoder.load(model, device)
-    with replacing(output) as draft, draft.open("wb") as stream:
-        X = inputs.read(file)
-        np.save(stream, encoder.encode(X, progress=not quiet))
+    with replacing(output) as draft:
+        X = respelled(inputs.read(file), like=encoder.items)
+        write_array(draft, encoder.encode(X, progress=not quiet))
         ids = write_ids(output, X.ids)
     print(
         f"Wrote {len(X):,} vectors of {encoder.dimensions:,} dimensions to {output}, and their ids to {ids}"

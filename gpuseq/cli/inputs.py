@@ -10,7 +10,7 @@ from gpuseq.cli.options import option
 
 if TYPE_CHECKING:
     from gpuseq import Sequences
-    from gpuseq.io.reading import Paths
+    from gpuseq.io.paths import Paths
 
 
 def input_argument(metavar: str) -> Any:
@@ -29,17 +29,29 @@ class InputOptions:
     format: Annotated[
         str | None, _input("benson, spmf, baskets, json, jsonl, csv, tsv, xlsx or parquet.", "NAME")
     ] = None
-    sequence: Annotated[str | None, _input("A table's column of ids.", "COLUMN")] = None
-    time: Annotated[str | None, _input("A table's column of times.", "COLUMN")] = None
+    sequence: Annotated[
+        str | None, _input("A table's column of ids. A column may be given by position, from 0.", "COLUMN")
+    ] = None
+    time: Annotated[str | None, _input("A table's column of times, or row for their order.", "COLUMN")] = None
     item: Annotated[list[str] | None, _input("A table's column of items; may be repeated.", "COLUMN")] = None
+    steps: Annotated[
+        list[str] | None, _input("A wide table's columns, one for each set; may be repeated.", "FIRST:LAST")
+    ] = None
     label: Annotated[
         str | None, _input("A table's column of classes; for SPMF, first or none.", "COLUMN")
     ] = None
+    item_separator: Annotated[str | None, _input("What separates the items within a cell.", "TEXT")] = None
     period: Annotated[str | None, _input("Make one set of each day, week or month.", "NAME")] = None
-    date_format: Annotated[str | None, _input("Such as %d/%m/%Y; or unix, unix-ms or excel.", "PATTERN")] = (
-        None
-    )
-    missing: Annotated[str, _input("skip leaves out rows with no id, time or item.", "error|skip")] = "error"
+    date_format: Annotated[
+        str | None, _input("Such as %d/%m/%Y; or unix, unix-ms, excel or number.", "PATTERN")
+    ] = None
+    missing: Annotated[
+        str, _input("skip leaves out incomplete rows; keep takes ids such as NA.", "error|skip|keep")
+    ] = "error"
+    header: Annotated[
+        bool | None,
+        option("Input", "Whether columns given by position have a header.", "--header/--no-header"),
+    ] = None
     encoding: Annotated[str, _input("The encoding of text files, if it is not UTF-8.", "NAME")] = "utf-8"
     sheet: Annotated[str | None, _input("The sheet of a workbook.", "NAME")] = None
     item_names: Annotated[Path | None, _input("A file with a line 'id name' for each item.", "FILE")] = None

@@ -31,13 +31,12 @@ def matrix(
 
     A .zarr matrix goes straight to disk, and resumes if interrupted.
     """
-    import numpy as np
-
     from gpuseq import cdist
     from gpuseq.io import results
     from gpuseq.support.memory import require_memory
 
-    suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), first, second, inputs.item_names)
+    read = first, second, inputs.item_names, options.weights_file
+    suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), *read)
     X, Y = _read_both(inputs, first, second)
     keywords = {"measure": options.measure(Y, X), "dtype": dtype, **engine.keywords()}
     written = str(output)
@@ -52,8 +51,7 @@ def matrix(
             if suffix == ".csv":
                 results.write_matrix_csv(draft, distances, X.ids, Y.ids)
             else:
-                with draft.open("wb") as file:
-                    np.save(file, distances)
+                results.write_array(draft, distances)
                 written += f", and their ids to {results.write_ids(output, X.ids, None if Y is X else Y.ids)}"
     print(f"Wrote {len(X):,} x {len(Y):,} distances to {written}")
 
@@ -79,7 +77,7 @@ def neighbors(
 
     if k is not None and radius is not None:
         raise ValueError("give -k or --radius, not both")
-    checked_suffix(output, (".csv", ".parquet"), first, second, inputs.item_names)
+    checked_suffix(output, (".csv", ".parquet"), first, second, inputs.item_names, options.weights_file)
     X, Y = _read_both(inputs, first, second)
     keywords = {"measure": options.measure(Y, X), **engine.keywords()}
     targets = None if Y is X else Y
@@ -98,6 +96,6 @@ def _read_both(inputs: InputOptions, first: Path, second: Path | None) -> "tuple
     X = inputs.read(first)
     if second is None:
         return X, X
-    from gpuseq.io.reading import respelled
+    from gpuseq.sequences.spelling import respelled
 
-    return X, respelled(inputs.read(second), like=X)
+    return X, respelled(inputs.read(second), like=X.items)

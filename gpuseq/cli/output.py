@@ -30,7 +30,10 @@ def checked_suffix(output: Path, allowed: tuple[str, ...], *inputs: Path | None)
 
 
 def refuse_overwriting(output: Path, *inputs: Path | None) -> None:
-    from gpuseq.io.reading import find_files
+    from gpuseq.io.paths import find_files, item_names_beside
 
-    if output.exists() and any(output.samefile(file) for path in inputs if path for file in find_files(path)):
+    if not output.exists():
+        return
+    files = [file for path in inputs if path for file in find_files(path)]
+    if any(map(output.samefile, [*files, *filter(None, map(item_names_beside, files))])):
         raise ValueError(f"{output} is also the input, and would be lost: write to another file")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.edits import heads
+from gpuseq.support.text import item_name
 
 SHOWN_VALUES, SHOWN_SEQUENCES, LINE_WIDTH = 8, 3, 100
 
@@ -40,7 +41,7 @@ def _distribution(counts: NDArray) -> str:
 
 
 def _counted(values: Iterable[tuple[Any, int]]) -> str:
-    return ", ".join(f"{_cut(str(value))} ({count:,})" for value, count in values) or "none"
+    return ", ".join(f"{_cut(item_name(value))} ({count:,})" for value, count in values) or "none"
 
 
 def _cut(text: str) -> str:
@@ -50,6 +51,6 @@ def _cut(text: str) -> str:
 def first_sequences(X: Sequences) -> dict[str, str]:
     shown = {}
     for row, sets in enumerate(heads(X[:SHOWN_SEQUENCES], LINE_WIDTH)):
-        written = " ".join("{" + ", ".join(sorted(map(str, members))) + "}" for members in sets)
+        written = " ".join("{" + ", ".join(sorted(map(item_name, members))) + "}" for members in sets)
         shown[f"sequence {row}"] = f"id {_cut(str(X.ids[row]))}: {_cut(written) or 'empty'}"
     return shown

@@ -1,6 +1,5 @@
 """Data frames of events in and out: pandas, Polars, Arrow and whatever else Narwhals knows."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,10 +7,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from gpuseq.io.options import Options
+from gpuseq.io.options import ColumnName, ColumnNames, Options
 from gpuseq.io.tables.arrow import Cells, events_of, native_array
+from gpuseq.io.tables.assembly import assemble
 from gpuseq.io.tables.columns import BLANK, Column
-from gpuseq.io.tables.events import assemble
+from gpuseq.io.tables.header import Header
 from gpuseq.io.writing import event_columns
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import SequencesLike, pack
@@ -19,37 +19,53 @@ from gpuseq.sequences.packing import SequencesLike, pack
 
 def from_events(
     frame: Any,
-    sequence: str | None = None,
-    time: str | None = None,
-    item: str | Sequence[str] | None = None,
+    sequence: ColumnName | None = None,
+    time: ColumnName | None = None,
+    item: ColumnNames | None = None,
     period: str | None = None,
     *,
-    label: str | None = None,
+    steps: ColumnNames | None = None,
+    label: ColumnName | None = None,
+    item_separator: str | None = None,
     date_format: str | None = None,
     missing: str = "error",
 ) -> Sequences:
     """Build sequences, in the order of their ids, from a table of events in any order.
 
+    A column is given by its name, or by its position from 0.
+
     Args:
         frame: A pandas, Polars or Arrow table.
         sequence: The column that says whose event a row is.
-        time: A column of dates, timestamps or numbers. A sequence's rows of one time form a set.
+        time: A column of dates, timestamps, numbers or ordered categories. A sequence's rows of one
+            time form a set. With "row", each row is a set, in the order of the table.
         item: The column of items or of lists of items, or several such columns.
         period: "day", "week" (from Monday) or "month", to make one set of each, by the local clock.
+        steps: In place of `time` and `item`, the columns of a table that has a row for each sequence
+            and a column for each set: a list, or "FIRST:LAST".
         label: A column with each sequence's class.
+        item_separator: What separates the items within a cell of text, such as ",". With "", a cell
+            is one item even if it looks like a list.
         date_format: For dates in text, a `strptime` format. For dates kept as numbers, "unix",
-            "unix-ms" or "excel".
-        missing: What a row with no id, time or item leads to: "error" or "skip".
+            "unix-ms" or "excel". For numbers that only look like dates, "number".
+        missing: What a row with no id, time or item leads to: "error" or "skip". An id such as NA, or
+            a last row of totals, counts as missing unless this is "keep".
     """
-    options = Options(None, sequence, time, item, label, period, date_format, missing)
+    options = Options(**{name: value for name, value in locals().items() if name != "frame"})
+    # Narwhals refuses a name that occurs twice, so such columns go by their positions.
+    names = frame.column_names if isinstance(frame, pa.Table) else None
+    if names is not None:
+        frame = frame.rename_columns(list(map(str, range(len(names)))))
+    elif hasattr(frame, "set_axis") and hasattr(frame, "columns"):
+        names, frame = list(frame.columns), frame.set_axis(range(frame.shape[1]), axis=1)
     table = nw.from_native(frame, pass_through=True)
     if not isinstance(table, nw.DataFrame | nw.LazyFrame):
         raise TypeError(f"expected a pandas, Polars or Arrow table, got a {type(frame).__name__}")
-    header = table.collect_schema().names()
-    options = options.for_header(header)
-    names = {name: header[position] for name, position in options.positions_in(header).items()}
-    eager = table.select(*set(names.values())).collect() if isinstance(table, nw.LazyFrame) else table
-    return assemble([events_of(lambda name: _cells(eager.get_column(names[name])), options)], options, {})
+    keys = table.collect_schema().names()
+    layout = Header(names or keys).layout(options)
+    if isinstance(table, nw.LazyFrame):
+        table = table.select(keys[position] for position in layout.positions).collect()
+    return assemble([events_of(lambda at: _cells(table.get_column(keys[at])), layout, options)], options, {})
 
 
 def _cells(series: nw.Series) -> Cells:

@@ -8,6 +8,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.packing import labelled
 
 
 def from_multihot(
@@ -52,11 +53,11 @@ def from_multihot(
     vocabulary = range(sets.shape[1]) if items is None else getattr(items, "tolist", lambda: list(items))()
     if len(counts) and not len(vocabulary) == len(set(vocabulary)) == sets.shape[1]:
         raise ValueError(f"items= must have a distinct item for each of the {sets.shape[1]:,} columns")
-    X = Sequences.from_codes(counts, np.diff(sets.indptr), sets.indices, vocabulary, ids, labels)
+    X = Sequences.from_codes(counts, np.diff(sets.indptr), sets.indices, vocabulary, ids)
     if (wrong := np.flatnonzero(sets.data != 1)).size:
         where = X.locate(int(np.searchsorted(sets.indptr, wrong[0], side="right")) - 1)
         raise ValueError(f"{where} holds {sets.data[wrong[0]]}, but a multi-hot array holds only 0 and 1")
-    return X
+    return labelled(X, labels, has_ids=ids is not None)
 
 
 def _counts(lengths: Any) -> NDArray[np.int64]:

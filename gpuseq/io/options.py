@@ -1,31 +1,29 @@
 """How to read: the keywords of `read` and `from_events`, checked once."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
-from gpuseq.io.formats.text import excerpt
+ColumnName: TypeAlias = str | int
+ColumnNames: TypeAlias = ColumnName | Sequence[ColumnName]
 
 FORMATS = ("benson", "spmf", "baskets", "json", "jsonl", "csv", "tsv", "xlsx", "parquet")
-WRITTEN_COLUMNS = ["sequence", "time", "item", "label"]
-NAME_COLUMNS = (
-    "name the columns of ids, times and items with sequence=, time= and item= "
-    "(--sequence COLUMN --time COLUMN --item COLUMN)"
-)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     format: str | None = None
-    sequence: str | None = None
-    time: str | None = None
-    item: str | Sequence[str] | None = None
-    label: str | None = None
+    sequence: ColumnName | None = None
+    time: ColumnName | None = None
+    item: ColumnNames | None = None
+    steps: ColumnNames | None = None
+    label: ColumnName | None = None
+    item_separator: str | None = None
     period: str | None = None
     date_format: str | None = None
     missing: str = "error"
+    header: bool | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
     item_names: bool | str | PathLike[str] = True
@@ -34,55 +32,40 @@ class Options:
         for name, choices in [
             ("format", (None, *FORMATS)),
             ("period", (None, "day", "week", "month")),
-            ("missing", ("error", "skip")),
+            ("missing", ("error", "skip", "keep")),
         ]:
             if (value := getattr(self, name)) not in choices:
                 raise ValueError(f"{name}= must be one of {', '.join(filter(None, choices))}, not {value!r}")
+        for name in "sequence", "time", "label":
+            if isinstance(value := getattr(self, name), list):
+                raise ValueError(f"{name}= takes one column, not the list {value!r}")
+        for name in "item_separator", "date_format":
+            if not isinstance(value := getattr(self, name), str | None):
+                raise TypeError(f"{name}= must be text, not {value!r}")
+        if self.wide and (self.time, self.item, self.period, self.date_format) != (None,) * 4:
+            raise ValueError(
+                "steps= (--steps) gives both the items and their order: "
+                "leave out time=, item=, period= and date_format="
+            )
         try:
             "".encode(self.encoding)
         except LookupError:
             raise ValueError(f"encoding={self.encoding!r} is not a known text encoding") from None
 
     @property
-    def items(self) -> list:
-        return list(self.item) if isinstance(self.item, list | tuple) else [self.item]
+    def wide(self) -> bool:
+        return self.steps is not None
+
+    @property
+    def item_columns(self) -> list:
+        """The columns that hold items, whether `item` or `steps` names them."""
+        names: Any = self.steps if self.wide else self.item
+        if isinstance(names, str) or not hasattr(names, "__len__"):
+            return [] if names is None else [names]
+        return list(names)
 
     @property
     def columns(self) -> list:
-        """The columns that the user has named."""
-        return [name for name in (self.sequence, self.time, *self.items, self.label) if name is not None]
-
-    def for_header(self, header: Sequence[Any]) -> "Options":
-        """A table with just the columns that gpuseq writes needs none of them named.
-
-        Names of which it has none are meant for another file of the same command.
-        """
-        if list(header) not in (WRITTEN_COLUMNS, WRITTEN_COLUMNS[:-1]) or self.count_in(header):
-            return self
-        return replace(replace(self, label=None), **{name: name for name in header})
-
-    def count_in(self, header: Sequence[Any]) -> int:
-        """How many of the named columns a header has."""
-        return sum(bool(_matches(name, header)) for name in self.columns)
-
-    def positions_in(self, header: Sequence[Any]) -> dict[Any, int]:
-        """The position of each named column. Letter case, spaces, `_` and `-` need not match."""
-        listed = f"its columns are {', '.join(excerpt(name) for name in header if name != '')}"
-        if None in (self.sequence, self.time, *self.items) or not self.items:
-            raise ValueError(f"this is a table, and {listed}: {NAME_COLUMNS}")
-        positions = {}
-        for name in self.columns:
-            if len(found := _matches(name, header)) != 1:
-                raise ValueError(
-                    f"the table has {'more than one' if found else 'no'} column {name!r}; {listed}"
-                )
-            positions[name] = found[0]
-        return positions
-
-
-def _matches(name: Any, header: Sequence[Any]) -> list[int]:
-    def bare(text: Any) -> str:
-        return re.sub(r"[\s_-]", "", str(text)).casefold()
-
-    exact = [position for position, cell in enumerate(header) if cell == name]
-    return exact or [position for position, cell in enumerate(header) if bare(cell) == bare(name)]
+        """The columns that the user has named. `time="row"` needs no column."""
+        time = None if self.time == "row" else self.time
+        return [name for name in (self.sequence, time, *self.item_columns, self.label) if name is not None]

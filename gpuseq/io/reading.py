@@ -1,64 +1,79 @@
-"""`read`: find the files, tell their format, and hand them to its parser."""
+"""`read`: tell each file's format, hand it to its parser, and join the results."""
 
 import gc
-import glob
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any
 
 import numpy as np
 
 from gpuseq.io.formats import baskets, benson, nested_json, spmf
-from gpuseq.io.formats.text import excerpt, first_data_line, named, read_text
-from gpuseq.io.options import FORMATS, NAME_COLUMNS, Options
-from gpuseq.io.tables import csv_and_excel
+from gpuseq.io.formats.text import first_data_line, inner_extension, named, read_text
+from gpuseq.io.options import FORMATS, ColumnName, ColumnNames, Options
+from gpuseq.io.paths import Paths, find_files, item_names_beside, partitions_of, short_names
+from gpuseq.io.tables.assembly import assemble, refuse_other_types
 from gpuseq.io.tables.columns import Column, joined
-from gpuseq.io.tables.events import Events, assemble, refuse_other_types
+from gpuseq.io.tables.events import Events
+from gpuseq.io.tables.header import NAME_COLUMNS, by_position
 from gpuseq.io.values import has_own_ids, listed
 from gpuseq.sequences import Sequences
-
-Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+from gpuseq.support.text import excerpt
 
 _EXTENSIONS = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
 _EXTENSIONS |= dict.fromkeys(("xlsm", "xls", "ods"), "xlsx")
+_OTHER_TYPES = {
+    "an XES event log": "xes",
+    "a MATLAB file": "mat",
+    "an R data file": "rds rda rdata",
+    "an SPSS, Stata or SAS file": "sav dta sas7bdat xpt",
+    "a Python pickle": "pkl pickle pt",
+    "a NumPy file": "npy npz",
+    "an Arrow, Avro, ORC or HDF5 file": "arrow feather avro orc h5 hdf5",
+    "a database": "db sqlite duckdb accdb mdb",
+    "a document": "xml html pdf doc docx numbers xlsb",
+    "an archive": "tar tgz bz2 xz zst 7z rar",
+}
 
 
 def read(
     path: Paths,
     format: str | None = None,
     *,
-    sequence: str | None = None,
-    time: str | None = None,
-    item: str | Sequence[str] | None = None,
-    label: str | None = None,
+    sequence: ColumnName | None = None,
+    time: ColumnName | None = None,
+    item: ColumnNames | None = None,
+    steps: ColumnNames | None = None,
+    label: ColumnName | None = None,
+    item_separator: str | None = None,
     period: str | None = None,
     date_format: str | None = None,
     missing: str = "error",
+    header: bool | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
     item_names: bool | str | os.PathLike[str] = True,
 ) -> Sequences:
-    """Read sequences of sets from a file, a folder, a glob pattern or a list of those.
+    """Read sequences of sets from a file, a folder and its subfolders, a glob pattern or a list of those.
 
-    A table of events needs `sequence`, `time` and `item`. Those, `period`, `date_format` and
-    `missing` mean what they do in `from_events`.
+    A table of events needs `sequence`, `time` and `item`, and a wide table `steps`. Those,
+    `item_separator`, `period`, `date_format` and `missing` mean what they do in `from_events`.
 
     Args:
-        path: The files. Text files may be gzipped. The rows of several tables make one table.
+        path: The files. Text files may be gzipped or zipped. The rows of several tables make one table.
         format: "benson", "spmf", "baskets", "json", "jsonl", "csv", "tsv", "xlsx" or "parquet".
             By default the extension tells, or else the first line of data.
         label: A table's column of classes. For SPMF, "first" or "none", to say whether lines start
             with a class; by default they do if those are numbers and all items words, or the reverse.
+        header: Whether a table whose columns are all given by position starts with a header.
+            By default it does if its first row is unlike the rest.
         encoding: The encoding of text files.
         sheet: The sheet of a workbook; by default, the one that has the named columns.
         item_names: Whether items get the names that an SPMF header or the `-element-labels.txt`
             beside a Benson file gives them; or the path of such a file of `id name` lines.
     """
-    options = Options(
-        format, sequence, time, item, label, period, date_format, missing, encoding, sheet, item_names
-    )
+    options = Options(**{name: value for name, value in locals().items() if name != "path"})
     return read_with_notes(path, options)[0]
 
 
@@ -66,7 +81,7 @@ def read_with_notes(path: Paths, options: Options) -> tuple[Sequences, dict[str,
     """The sequences, and how the files were understood, as a text for each topic."""
     files, notes = find_files(path), dict[str, str]()
     with _collector_paused():
-        parts = [_read_file(file, options, notes) for file in files]
+        parts = [_read_file(*file, options, notes) for file in zip(files, partitions_of(files), strict=True)]
     tables = [part for part in parts if isinstance(part, Events)]
     if len(tables) == len(parts):
         parts.clear()
@@ -80,29 +95,9 @@ def read_with_notes(path: Paths, options: Options) -> tuple[Sequences, dict[str,
     return X, notes
 
 
-def find_files(path: Paths) -> list[Path]:
-    if not isinstance(path, str | os.PathLike):
-        if hasattr(path, "columns") or not isinstance(path, Iterable):
-            raise TypeError(f"expected a path, got a {type(path).__name__}; from_events takes a data frame")
-        if not (files := [file for entry in path for file in find_files(entry)]):
-            raise ValueError("the list of files is empty")
-        return files
-    place = Path(path).expanduser()
-    if place.is_dir():
-        # Spark and its kin leave files such as _SUCCESS beside their data.
-        files = [file for file in place.iterdir() if file.is_file() and file.name[0] not in "._"]
-    else:
-        files = [place] if place.exists() else list(map(Path, glob.glob(str(place), recursive=True)))
-    # Excel keeps a lock file beside each workbook that is open.
-    files = [file for file in files if not file.name.startswith("~$")]
-    if not files:
-        raise FileNotFoundError(f"there is no file {'in ' * place.is_dir()}{path}")
-    return sorted(files)
-
-
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Parsing makes a list for each set and no cycles; looking for those would triple its time."""
+    """Parsing makes a list for each set, and collecting garbage among them would triple its time."""
     running = gc.isenabled()
     gc.disable()
     try:
@@ -120,29 +115,38 @@ def _blaming(file: Path) -> Iterator[None]:
         raise ValueError(f"{file}: {error}") from error
 
 
-def _read_file(file: Path, options: Options, notes: dict[str, str]) -> Sequences | Events:
+def _read_file(
+    file: Path, partitions: dict[str, Any], options: Options, notes: dict[str, str]
+) -> Sequences | Events:
     with _blaming(file):
         format = notes["format"] = options.format or _recognise(file, options)
-        part = _parse(file, format, options)
-        if options.period and not options.columns and isinstance(part, Sequences):
-            raise ValueError("it is not a table of events, so period= (--period) has no times to group")
+        part = _parse(file, format, partitions, options)
+        if isinstance(part, Sequences) and not options.columns and (options.period or options.item_separator):
+            raise ValueError("it is not a table of events, so period= and item_separator= do not apply to it")
     if isinstance(part, Events):
         locate = part.locate
         part.locate = lambda row: f"{file}, {locate(row)}"
-        notes |= part.notes
-    elif format == "benson" and options.item_names is True and "-seqs." in file.name:
-        names = file.with_name(f"{file.name.rpartition('-seqs.')[0]}-element-labels.txt")
-        return _with_item_names(part, names, options, notes) if names.exists() else part
+    elif format == "benson" and options.item_names is True and (names := item_names_beside(file)):
+        return _with_item_names(part, names, options, notes)
     return part
 
 
 def _recognise(file: Path, options: Options) -> str:
-    extension = Path(file.name.lower().removesuffix(".gz")).suffix[1:]
-    if extension in _EXTENSIONS:
+    if (extension := inner_extension(file)) in _EXTENSIONS:
         return _EXTENSIONS[extension]
+    for kind, extensions in _OTHER_TYPES.items():
+        if extension in extensions.split():
+            raise ValueError(
+                f"it is {kind} (.{extension}), which gpuseq does not read: "
+                "save its table as CSV or Parquet, or load it and pass it to gpuseq.from_events"
+            )
+    is_table = options.sequence is not None or options.wide
     # A title above the header may look like a line of any format.
-    if options.sequence is not None and csv_and_excel.has_named_columns(file, options):
-        return "csv"
+    if is_table:
+        from gpuseq.io.tables.delimited import has_named_columns
+
+        if has_named_columns(file, options):
+            return "csv"
     line = first_data_line(file, options.encoding)
     if line[0] in "[{":
         return "json"
@@ -150,26 +154,33 @@ def _recognise(file: Path, options: Options) -> str:
         return "spmf"
     if benson.is_benson(line):
         return "benson"
-    if baskets.is_basket(line):
+    if baskets.is_basket(line) and not by_position(options):
         return "baskets"
-    if options.sequence is not None:
+    if is_table:
         return "csv"
     raise ValueError(
         f"its first line of data, {excerpt(line)}, does not tell its format: pass format= (--format) "
-        f"with one of {', '.join(FORMATS)}; for a table, {NAME_COLUMNS}"
+        f"with one of {', '.join(FORMATS)}; for a table, {NAME_COLUMNS}. Columns with no header count from 0"
     )
 
 
-def _parse(file: Path, format: str, options: Options) -> Sequences | Events:
+def _parse(file: Path, format: str, partitions: dict[str, Any], options: Options) -> Sequences | Events:
+    if format in ("xlsx", "parquet") and file.suffix.lower() in (".gz", ".zip") and not options.format:
+        raise ValueError("only text files are read from inside a gzip or zip file: unpack it first")
+    # The readers of tables load Arrow, which the other formats need not wait for.
     match format:
         case "csv" | "tsv":
-            return csv_and_excel.read_csv(file, options)
+            from gpuseq.io.tables.delimited import read_csv
+
+            return read_csv(file, options)
         case "xlsx":
-            return csv_and_excel.read_xlsx(file, options)
+            from gpuseq.io.tables.workbook import read_workbook
+
+            return read_workbook(file, options)
         case "parquet":
             from gpuseq.io.formats.parquet import read_parquet
 
-            return read_parquet(file, options)
+            return read_parquet(file, options, partitions)
     text = read_text(file, options.encoding)
     match format:
         case "benson":
@@ -177,7 +188,7 @@ def _parse(file: Path, format: str, options: Options) -> Sequences | Events:
         case "spmf":
             return spmf.parse_spmf(text, options.label, use_names=options.item_names is True)
         case "baskets":
-            return baskets.parse_baskets(text)
+            return baskets.parse_baskets(text, named="baskets" in (options.format, inner_extension(file)))
         case "json":
             return nested_json.parse_json(text, options)
     return nested_json.parse_json_lines(text, options)
@@ -200,7 +211,7 @@ def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
     if any(map(has_own_ids, parts)):
         ids = [id for X in parts for id in listed(X.ids)]
         if len(set(map(str, ids))) < len(ids):
-            ids = [f"{file.name}/{id}" for file, X in zip(files, parts, strict=True) for id in X.ids]
+            ids = [f"{name}/{id}" for name, X in zip(short_names(files), parts, strict=True) for id in X.ids]
     if any(X.labels is not None for X in parts):
         labels = [
             label for X in parts for label in ([None] * len(X) if X.labels is None else listed(X.labels))
@@ -210,10 +221,3 @@ def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
         refuse_other_types([X.items for X in parts], "items")
     lengths, sizes = np.concatenate([X.lengths for X in parts]), np.concatenate([X.set_sizes for X in parts])
     return Sequences.from_codes(lengths, sizes, items.codes, items.values, ids, labels)
-
-
-def respelled(Y: Sequences, like: Sequences) -> Sequences:
-    """`Y` with its items as another file spells them. One format holds 7 as a number, and another as text."""
-    unmatched = {str(item): item for item in like.items if item not in Y.item_codes}
-    items = tuple(item if item in like.item_codes else unmatched.pop(str(item), item) for item in Y.items)
-    return Sequences(Y.sequence_offsets, Y.set_offsets, Y.codes, items, Y.ids, Y.labels)

@@ -16,6 +16,14 @@ def ids_path(array_path: Path) -> Path:
     return array_path.with_suffix(".ids.csv")
 
 
+def write_array(path: Path, array: NDArray) -> None:
+    """As `np.save`, which does not notice if the disk fills up during the last few kilobytes."""
+    array = np.ascontiguousarray(array)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.write(array.reshape(-1).data)
+
+
 def write_ids(array_path: Path, row_ids: NDArray, column_ids: NDArray | None = None) -> Path:
     """Write the ids that a .npy file has no room for, beside it."""
     if column_ids is None:
@@ -64,7 +72,10 @@ def write_neighbors(
             "distance": distances,
         }
     )
-    (csv.write_csv if for_people else parquet.write_table)(table, path)
+    if for_people:
+        csv.write_csv(table, path)
+    else:
+        parquet.write_table(table, path, write_page_checksum=True)
 
 
 def _id_column(ids: NDArray, guarded: bool) -> Any:

@@ -8,8 +8,8 @@ from uuid import UUID
 
 import numpy as np
 
-from gpuseq.io.formats.text import excerpt
 from gpuseq.sequences import Sequences
+from gpuseq.support.text import excerpt
 
 # The tag of each type, with the ways to JSON and back. A subclass stands before its base.
 _TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -62,9 +62,9 @@ def has_own_ids(X: Sequences) -> bool:
     return X.ids.dtype.kind != "i" or not np.array_equal(X.ids, np.arange(len(X)))
 
 
-def check_version(version: Any, known: int) -> None:
-    if version != known:
+def check_version(version: Any, newest: int) -> None:
+    if version not in range(1, newest + 1):
         raise ValueError(
             f"it was written in version {excerpt(version)} of gpuseq's layout, "
-            f"and this release reads version {known}: upgrade gpuseq"
+            f"and this release reads up to version {newest}: upgrade gpuseq"
         )

@@ -1,19 +1,21 @@
 """`write`: `Sequences` to a file, in the format that its extension names."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gpuseq.io.csv_output import write_csv
+from gpuseq.io.csv_output import as_text, clean, write_csv
 from gpuseq.io.formats.nested_json import write_json
 from gpuseq.io.formats.spmf import write_spmf
-from gpuseq.io.formats.text import excerpt
 from gpuseq.io.tables.columns import BLANK, Column
 from gpuseq.io.values import listed
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.support.files import replacing
+from gpuseq.support.text import excerpt
 
 FORMATS = ("parquet", "spmf", "json", "jsonl", "csv", "tsv")
 _OTHER_EXTENSIONS = {"pq": "parquet", "txt": "spmf", "data": "spmf", "dat": "spmf", "ndjson": "jsonl"}
@@ -22,7 +24,7 @@ _OTHER_EXTENSIONS = {"pq": "parquet", "txt": "spmf", "data": "spmf", "dat": "spm
 def output_format(path: str | os.PathLike[str], format: str | None = None) -> str:
     extension = Path(path).suffix.lower()[1:]
     chosen = format or _OTHER_EXTENSIONS.get(extension, extension)
-    if chosen not in FORMATS or extension == "gz":
+    if chosen not in FORMATS or extension in ("gz", "zip"):
         raise ValueError(f"cannot write {path}: the formats and their extensions are {', '.join(FORMATS)}")
     return chosen
 
@@ -38,7 +40,7 @@ def write(X: SequencesLike, path: str | os.PathLike[str], format: str | None = N
     """
     format, X = output_format(path, format), pack(X)
     if format in ("csv", "tsv"):
-        columns = event_columns(X)
+        columns = event_columns(X, lambda value: clean(as_text(value)))
         cells = (np.fromiter([*column.values, None], object)[column.codes] for column in columns.values())
         write_csv(path, columns, zip(*cells, strict=True), "," if format == "csv" else "\t")
         return
@@ -55,12 +57,19 @@ def write(X: SequencesLike, path: str | os.PathLike[str], format: str | None = N
                 write_json(X, file, lines=format == "jsonl")
 
 
-def event_columns(X: Sequences) -> dict[str, Column]:
-    """A row for each item of each set. An empty set or sequence has one row, with blanks."""
+def event_columns(X: Sequences, read_as: Callable[[Any], str] = str) -> dict[str, Column]:
+    """A row for each item of each set. An empty set or sequence has one row, with blanks.
+
+    `read_as` gives the text that a value reads back as. Values that would merge or vanish are refused.
+    """
     lengths, ids = X.lengths, listed(X.ids)
     for name, values in ("ids", ids), ("items", X.items):
         seen: set[str] = set()
-        for text in map(str, values):
+        for value in values:
+            if not (text := read_as(value)):
+                raise ValueError(
+                    f"a table cannot tell {excerpt(value)} among its {name} from a gap: write Parquet"
+                )
             if text in seen:
                 raise ValueError(
                     f"two {name} read {excerpt(text)}, and a table would merge them: write Parquet"

@@ -10,6 +10,7 @@ from matplotlib.colors import to_hex
 from numpy.typing import NDArray
 
 from gpuseq.sequences.labels import number_labels
+from gpuseq.support.text import visible
 
 # The dark shades, then the light ones, without the greys.
 COLOURS = [
@@ -46,7 +47,7 @@ def classes_of(labels: Iterable[Any] | None, count: int) -> tuple[list[Any], NDA
 
 
 def shorten(value: object, width: int = 24) -> str:
-    text = " ".join(str(value).split())
+    text = visible(" ".join(str(value).split()))
     return text if len(text) <= width else text[: width - 1] + "…"
 
 

@@ -60,8 +60,8 @@ def _sample(data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most:
     if hasattr(data, "tocsr"):
         raise TypeError("a sparse graph lacks most distances: pass the sequences, or their full matrix")
     given = _as_matrix(data)
-    data = pack(data) if given is None else given
-    labels = data.labels if labels is None and given is None else labels
+    data = pack(data, labels=labels) if given is None else given
+    labels = data.labels if given is None else labels
     total = data.shape[0]
     names, classes = classes_of(labels, total)
 

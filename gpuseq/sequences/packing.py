@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpuseq.sequences import Sequences, one_per_sequence, ragged
-from gpuseq.support.limits import MAX_LENGTH
+from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
+from gpuseq.support.memory import require_memory
 
 SequencesLike: TypeAlias = Sequences | Iterable[Iterable[Any]] | Mapping[Any, Iterable[Any]]
 
@@ -23,11 +24,12 @@ def pack(
     """Pack sequences of sets, once, for any number of calls.
 
     Args:
-        nested: A list of sequences, or a mapping from id to sequence. A sequence is an ordered
-            collection of sets, and a set is any collection of hashable items. A bare string or
-            number in place of a set is a set of one item. `Sequences` pass through.
+        nested: A list of sequences, or a mapping or pandas Series from id to sequence. A sequence
+            is an ordered collection of sets, and a set is any collection of hashable items. A bare
+            string or number in place of a set is a set of one item. `Sequences` pass through.
         ids: An id for each sequence.
-        labels: A class label for each sequence.
+        labels: A class label for each sequence. A pandas Series whose index holds just the
+            sequences' ids, in any order, is matched by id; any other goes by position.
     """
     if isinstance(nested, Sequences):
         return _renamed(nested, ids, labels)
@@ -35,16 +37,25 @@ def pack(
         raise TypeError("got a table in place of sequences: convert it with gpuseq.from_events")
     if isinstance(nested, Mapping):
         ids, nested = nested.keys() if ids is None else ids, nested.values()
+    elif _is_series(nested):
+        ids = nested.index if ids is None else ids  # type: ignore[union-attr]
     elif isinstance(nested, str | bytes | AbstractSet) or not isinstance(nested, Iterable):
         hint = "; gpuseq.read opens a file" if isinstance(nested, str) or hasattr(nested, "suffix") else ""
         raise TypeError(f"expected a list of sequences, got a {type(nested).__name__}{hint}")
 
-    sequences = [_ordered(sequence, row) for row, sequence in enumerate(nested)]
+    sequences: list = list(nested)
+    _refuse_multihot(sequences)
+    sequences = [_ordered(sequence, row) for row, sequence in enumerate(sequences)]
     lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
     sets = list(chain.from_iterable(sequences))
     if not PLAIN_SETS.issuperset(map(type, sets)):
         sets = [_members(entry) for entry in sets]
     sizes = np.fromiter(map(len, sets), np.int64, len(sets))
+    if sizes.max(initial=0) > MAX_SET_SIZE:
+        row = int(np.searchsorted(np.cumsum(lengths), sizes.argmax(), side="right"))
+        where = f"sequence {row}, set {sizes.argmax() - lengths[:row].sum()}"
+        raise ValueError(f"{where} has more items than the limit of {MAX_SET_SIZE:,}")
+    require_memory((sizes.sum(), 2), np.int64, "packing these sequences", "pack a part of them")
 
     vocabulary: dict[Hashable, int] = defaultdict(count().__next__)
     try:
@@ -60,7 +71,12 @@ def pack(
         plain: dict[Hashable, int] = defaultdict(count().__next__)
         codes = np.array([plain[_plain(item)] for item in items], np.int32)[codes]
         items = list(plain)
-    return Sequences.from_codes(lengths, sizes, codes, items, ids, labels)
+    return labelled(Sequences.from_codes(lengths, sizes, codes, items, ids), labels, has_ids=ids is not None)
+
+
+def labelled(X: Sequences, labels: Any, has_ids: bool) -> Sequences:
+    """New sequences with their labels. If they were given no ids, the index of a Series cannot name them."""
+    return _renamed(X, None, labels.tolist() if _is_series(labels) and not has_ids else labels)
 
 
 def is_missing(item: object) -> bool:
@@ -74,21 +90,56 @@ def is_missing(item: object) -> bool:
 def _renamed(packed: Sequences, ids: Iterable[Any] | None, labels: Iterable[Any] | None) -> Sequences:
     if ids is None and labels is None:
         return packed
-    return Sequences(
-        packed.sequence_offsets,
-        packed.set_offsets,
-        packed.codes,
-        packed.items,
-        packed.ids if ids is None else one_per_sequence(ids, len(packed), "ids"),
-        packed.labels if labels is None else one_per_sequence(labels, len(packed), "labels"),
+    ids = packed.ids if ids is None else one_per_sequence(ids, len(packed), "ids")
+    classes = (
+        packed.labels if labels is None else one_per_sequence(_by_id(labels, ids), len(packed), "labels")
     )
+    return Sequences(packed.sequence_offsets, packed.set_offsets, packed.codes, packed.items, ids, classes)
+
+
+def _is_series(value: object) -> bool:
+    return hasattr(value, "iloc") and not hasattr(value, "columns")
+
+
+def _by_id(labels: Any, ids: np.ndarray) -> Any:
+    """A Series in the order of the ids, if its index holds just those. Ids from CSV are text, so 7 is "7"."""
+    if not _is_series(labels) or len(labels) != len(ids):
+        return labels
+    for key in (lambda id: id), str:
+        places = {key(id): place for place, id in enumerate(labels.index)}
+        if len(places) == len(ids) and places.keys() == set(map(key, ids.tolist())):
+            return labels.iloc[[places[key(id)] for id in ids.tolist()]]
+    return labels
+
+
+def _refuse_multihot(sequences: list) -> None:
+    """Rows of zeros and ones, taken as sets of items, would nearly all be the same set {0, 1}."""
+
+    def is_multihot(array: Any) -> bool:
+        if getattr(array, "ndim", 0) != 2 or array.shape[1] < 2 or hasattr(array, "columns"):
+            return False
+        is_sparse = hasattr(array, "tocsr") or getattr(array, "is_sparse", False)
+        return is_sparse or bool(((array == 0) | (array == 1)).all())
+
+    filled = (sequence for sequence in sequences if getattr(sequence, "shape", (1,))[:1] != (0,))
+    if (first := next(filled, None)) is not None and is_multihot(first) and all(map(is_multihot, filled)):
+        raise ValueError(
+            "got arrays of zeros and ones, whose rows would be read as sets of the items 0 and 1: convert "
+            "them with gpuseq.from_multihot, or pass lists if 0 and 1 are really the items"
+        )
 
 
 def _plain(value: Any) -> Any:
-    """Arrays and tensors as Python values, as tensors hash by identity. Not dates: they would be numbers."""
-    if hasattr(value, "tolist") and getattr(getattr(value, "dtype", None), "kind", "") not in ("M", "m"):
-        return value.tolist()
-    return value
+    """Arrays and tensors as Python values. NumPy's dates stay, because `tolist` may make them numbers."""
+    is_time = getattr(getattr(value, "dtype", None), "kind", "") in ("M", "m")
+    return (
+        value.tolist() if hasattr(value, "tolist") and not is_time and not _is_past_limits(value) else value
+    )
+
+
+def _is_past_limits(array: Any) -> bool:
+    """Such an array is about to be refused, and its numbers would take gigabytes as Python objects."""
+    return max(getattr(array, "shape", None) or [0]) > MAX_SET_SIZE
 
 
 def _ordered(sequence: Any, row: int) -> Collection:
@@ -114,13 +165,15 @@ def _ordered(sequence: Any, row: int) -> Collection:
 def _members(entry: Any) -> Collection:
     if type(entry) in PLAIN_ITEMS:
         return (entry,)
+    if isinstance(entry, range):
+        return entry[: MAX_SET_SIZE + 1]
     entry = _plain(entry)
-    if type(entry) in PLAIN_SETS:
+    if type(entry) in PLAIN_SETS or _is_past_limits(entry):
         return entry
-    # A mapping goes on as one item, and is refused as unhashable: its values would be lost in silence.
+    # Listing a mapping would lose its values, so it goes on as one item, to be refused as unhashable.
     if isinstance(entry, str | bytes | Mapping) or not isinstance(entry, Iterable):
         return (entry,)
-    return list(entry)
+    return list(islice(entry, MAX_SET_SIZE + 1))
 
 
 def _refuse_bad_item(sets: list[Collection], lengths: np.ndarray) -> None:

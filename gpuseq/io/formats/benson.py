@@ -3,9 +3,10 @@
 import re
 from collections.abc import Hashable
 
-from gpuseq.io.formats.text import data_lines, excerpt, typed
+from gpuseq.io.formats.text import data_lines, typed
 from gpuseq.io.tables.columns import factorize
 from gpuseq.sequences import Sequences
+from gpuseq.support.text import excerpt
 
 _LINE = re.compile(r"((?:[0-9]{1,18},)*+[0-9]{1,18})?;((?:[^,;\s]++,)*+[^,;\s]++)?")
 

@@ -3,21 +3,23 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, pairwise
 from typing import Any, TextIO
 
 import numpy as np
 
-from gpuseq.io.formats.text import excerpt
 from gpuseq.io.options import Options
 from gpuseq.io.tables.events import Events
+from gpuseq.io.tables.header import Header
 from gpuseq.io.values import has_own_ids, listed
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import pack
+from gpuseq.support.text import excerpt
 
-# Spark and others give JSON Lines the extension .json. No single JSON value goes on like this.
+# Spark and others give JSON Lines the extension .json. A second value after the first line gives it away.
 _SECOND_VALUE = re.compile(r"\s*+.*+(?<=[\]}])\s+[\[{]")
+_MARKERS = ([-1], ["-1"], -1, {-1}, {"-1"})
 
 
 def load_json(text: str, first_line: int = 1) -> Any:
@@ -62,12 +64,24 @@ def parse_json(text: str, options: Options) -> Sequences | Events:
     for key, sequence in _entries(value):
         if not isinstance(sequence, list):
             raise ValueError(f"sequence {key!r} is {excerpt(sequence)}, not a list of sets")
-    return pack(value)
+    entries = dict(_entries(value))
+    return pack(_without_markers(list(entries.values())), entries.keys() if isinstance(value, dict) else None)
+
+
+def _has_markers(sequences: Iterable[Sequence]) -> bool:
+    """Data for next-basket prediction often has the set [-1] at both ends of every sequence."""
+    return all(len(sets) > 1 and sets[0] in _MARKERS and sets[-1] in _MARKERS for sets in sequences)
+
+
+def _without_markers(sequences: list[list]) -> list[list]:
+    return [sets[1:-1] for sets in sequences] if _has_markers(sequences) else sequences
 
 
 def parse_json_lines(text: str, options: Options) -> Sequences | Events:
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     values = [load_json(line, number) for number, line in lines]
+    if all(isinstance(value, list) for value in values):
+        values = _without_markers(values)
     records = [{"sets": value} if isinstance(value, list) else value for value in values]
     return _from_records(records, options, lambda row: f"line {lines[row][0]}")
 
@@ -79,9 +93,10 @@ def _from_records(records: list, options: Options, locate: Callable[[int], str])
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     others = {"sets"} if "sets" in keys and not options.columns else set(keys) - {"id", "label"}
     if records and others not in ({"sets"}, {"sequence"}):
-        positions = options.positions_in(keys)
-        cells = {name: [record.get(keys[at]) for record in records] for name, at in positions.items()}
-        return Events.of(cells, options, locate)
+        from gpuseq.io.tables.arrow import events_of
+
+        layout = Header(keys).layout(options)
+        return events_of(lambda at: [record.get(keys[at]) for record in records], layout, options, locate)
     columns = {key: [record.get(key) for record in records] for key in keys}
     sequences = columns[others.pop()] if records else []
     for row, sequence in enumerate(sequences):
@@ -104,7 +119,7 @@ def _is_split(value: Any) -> bool:
 
 
 def write_json(X: Sequences, file: TextIO, lines: bool) -> None:
-    """A sequence a line: a list of sets, or an object if there are ids or labels to keep."""
+    """A sequence a line: a list of sets, or an object if there are ids, labels or markers to keep."""
     fields = {"id": listed(X.ids)} if has_own_ids(X) else {}
     if X.labels is not None:
         fields["label"] = listed(X.labels)
@@ -114,9 +129,11 @@ def write_json(X: Sequences, file: TextIO, lines: bool) -> None:
                 f"JSON cannot hold a {type(value).__name__} such as {excerpt(value)}: write Parquet"
             )
     members = np.fromiter(X.items, object)[X.codes].tolist()
+    as_objects = bool(fields) or _has_markers(X)
     file.write("" if lines else "[\n")
     for row, (first, last) in enumerate(pairwise(X.sequence_offsets.tolist())):
         sets = [members[start:stop] for start, stop in pairwise(X.set_offsets[first : last + 1].tolist())]
-        record = {name: values[row] for name, values in fields.items()} | {"sets": sets} if fields else sets
-        file.write(json.dumps(record, ensure_ascii=False) + ("\n" if lines or row == len(X) - 1 else ",\n"))
+        record = {name: values[row] for name, values in fields.items()} | {"sets": sets}
+        file.write(json.dumps(record if as_objects else sets, ensure_ascii=False))
+        file.write("\n" if lines or row == len(X) - 1 else ",\n")
     file.write("" if lines else "]\n")

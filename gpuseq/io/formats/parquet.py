@@ -3,9 +3,11 @@
 That layout has a row for each sequence, with the columns `id`, `sets` (lists of lists of items)
 and, if there are labels, `label`. Under the key `gpuseq`, the schema's metadata holds the layout's
 `version` and, as `json`, the columns whose values have no one Arrow type and are stored as JSON text.
+Every page has Parquet's own checksum, which reading verifies.
 """
 
 import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from gpuseq.io.formats.nested_json import load_json
 from gpuseq.io.options import Options
 from gpuseq.io.tables.arrow import events_of, native_array
 from gpuseq.io.tables.events import Events
+from gpuseq.io.tables.header import Header
 from gpuseq.io.values import check_version, listed, tagged, untagged
 from gpuseq.sequences import Sequences
 
@@ -43,51 +46,87 @@ def write_parquet(X: Sequences, path: Path) -> None:
     pq.write_table(pa.table(columns, metadata=metadata), path, compression="zstd", write_page_checksum=True)
 
 
-def read_parquet(path: Path, options: Options) -> Sequences | Events:
+def read_parquet(path: Path, options: Options, partitions: dict[str, Any]) -> Sequences | Events:
+    """`partitions` are the columns that the file's folders give, as `year=2024` does."""
     # Opened here, so that the errors of the file system are not taken for those of a damaged file.
     with path.open("rb") as source:
         try:
-            schema = pq.read_schema(source)
-            if b"gpuseq" in (schema.metadata or {}):
-                table = pq.ParquetFile(source, page_checksum_verification=True).read()
-                return _stored(table, load_json(schema.metadata[b"gpuseq"].decode()))
-            options = options.for_header(schema.names)
-            names = {name: schema.names[at] for name, at in options.positions_in(schema.names).items()}
-            metadata = pq.read_metadata(source)
-            return events_of(lambda name: _column(path, metadata, schema.field(names[name])), options)
-        except (OSError, LookupError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            schema, metadata = pq.read_schema(source), pq.read_metadata(source)
+            header = Header([*schema.names, *(name for name in partitions if name not in schema.names)])
+
+            def cells_at(position: int) -> pa.ChunkedArray:
+                if position < len(schema):
+                    return _column(path, metadata, schema.field(header.names[position]))
+                return pa.chunked_array([pa.repeat(partitions[header.names[position]], metadata.num_rows)])
+
+            if b"gpuseq" in (schema.metadata or {}) or _has_sets(schema):
+                return _stored(cells_at, header, schema, options)
+            return events_of(cells_at, header.layout(options), options)
+        except (OSError, LookupError, UnicodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(f"it is not a whole Parquet file: {error}") from None
 
 
+def _has_sets(schema: pa.Schema) -> bool:
+    """Whether this is gpuseq's layout. pandas and Polars drop the metadata when they save a part of it."""
+    kind = schema.field("sets").type if schema.names.count("sets") == 1 else None
+    return hasattr(getattr(kind, "value_type", None), "value_type")
+
+
 def _column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> pa.ChunkedArray:
-    """Arrow's own threads each take a column; to hold just one at a time, these share its row groups."""
+    """One column, whose row groups are shared among threads. Arrow's own would hold several columns."""
     as_dictionary = [field.name] if field.type in (pa.string(), pa.large_string()) else None
+    settings = {"metadata": metadata, "read_dictionary": as_dictionary, "page_checksum_verification": True}
 
     def read(groups: np.ndarray) -> pa.Table:
-        with pq.ParquetFile(path, metadata=metadata, read_dictionary=as_dictionary) as file:
+        with pq.ParquetFile(path, **settings) as file:
             return file.read_row_groups(groups.tolist(), [field.name], use_threads=False)
 
     threads = max(1, min(pa.cpu_count(), metadata.num_row_groups))
     with ThreadPoolExecutor(threads) as pool:
-        return pa.concat_tables(pool.map(read, np.array_split(range(metadata.num_row_groups), threads)))[
-            field.name
-        ]
+        table = pa.concat_tables(pool.map(read, np.array_split(range(metadata.num_row_groups), threads)))
+    if len(table) != metadata.num_rows:
+        raise pa.ArrowInvalid(f"the column {field.name!r} has {len(table):,} of {metadata.num_rows:,} rows")
+    return table[field.name]
 
 
-def _stored(table: pa.Table, layout: dict) -> Sequences:
+def _stored(
+    cells_at: Callable[[int], pa.ChunkedArray], header: Header, schema: pa.Schema, options: Options
+) -> Sequences:
+    layout = load_json((schema.metadata or {}).get(b"gpuseq", b'{"version": 1, "json": null}').decode())
     check_version(layout["version"], VERSION)
 
-    def values(name: str, cells: Any) -> list:
-        stored = cells.to_pylist()
-        return [untagged(load_json(text)) for text in stored] if name in layout["json"] else stored
+    def decoded(name: str, stored: list) -> list:
+        is_json = _is_json(stored) if layout["json"] is None else name in layout["json"]
+        return [untagged(load_json(text)) for text in stored] if is_json else stored
 
-    sets = pc.list_flatten(table["sets"])
-    items = pc.list_flatten(sets).combine_chunks().dictionary_encode()
+    def column(name: Any) -> list | None:
+        return decoded(name, cells_at(header.position(name)).to_pylist()) if header.matches(name) else None
+
+    sequences = cells_at(header.position("sets"))
+    sets = pc.list_flatten(sequences)
+    items = pc.list_flatten(sets)
+    if sequences.null_count or sets.null_count or items.null_count:
+        raise ValueError("its column 'sets' has missing values, which are no sequences, sets or items")
+    encoded = items.combine_chunks().dictionary_encode()
     return Sequences.from_codes(
-        pc.list_value_length(table["sets"]).to_numpy(),
+        pc.list_value_length(sequences).to_numpy(),
         pc.list_value_length(sets).to_numpy(),
-        items.indices.to_numpy(),
-        values("sets", items.dictionary),
-        values("id", table["id"]),
-        values("label", table["label"]) if "label" in table.column_names else None,
+        encoded.indices.to_numpy(),
+        decoded("sets", encoded.dictionary.to_pylist()),
+        column("id"),
+        column(options.label if header.matches(options.label) else "label"),
     )
+
+
+def _is_json(stored: list) -> bool:
+    """Without the metadata, a column of JSON text shows itself by its quotes and tags."""
+    if not all(isinstance(text, str) for text in stored) or not any(
+        t.startswith(('"', '{"')) for t in stored
+    ):
+        return False
+    try:
+        for text in stored:
+            untagged(load_json(text))
+    except ValueError:
+        return False
+    return True

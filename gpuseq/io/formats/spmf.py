@@ -13,10 +13,11 @@ from typing import Any, TextIO
 import numpy as np
 
 from gpuseq.io.formats.nested_json import load_json
-from gpuseq.io.formats.text import data_lines, excerpt, named, typed
+from gpuseq.io.formats.text import data_lines, named, typed
 from gpuseq.io.tables.columns import factorize
 from gpuseq.io.values import check_version, has_own_ids, listed, tagged, untagged
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.support.text import excerpt
 
 VERSION = 1
 
@@ -24,6 +25,8 @@ _EXTRAS = re.compile(r"^@GPUSEQ=(.*)$", re.MULTILINE)
 _ITEM_NAME = re.compile(r"^@ITEM=([^=\n]+)=(.*)$", re.MULTILINE)
 _TIMESTAMP = re.compile(r"<[^<>]+>")
 _ITEM = re.compile(r"(?!-[0-9]*$)([^()\[\]<>]+)(?:\([^()]+\)|\[[^\[\]]+\])?")
+# What SPMF prints after a sequence or a pattern, such as `#SUP: 4` or `SUtility:27`.
+_FIGURES = re.compile(r"\s(?:#[A-Z_]+ ?:|SUP:|[A-Za-z]*[Uu]tility:).*")
 _END_OF_SET, _NO_ITEM = -1, -2
 
 
@@ -31,7 +34,7 @@ def is_spmf(line: str) -> bool:
     return not {"-1", "-2"}.isdisjoint(line.split())
 
 
-def parse_spmf(text: str, label: str | None, use_names: bool) -> Sequences:
+def parse_spmf(text: str, label: object, use_names: bool) -> Sequences:
     """`label` is "first" or "none" to say whether each line starts with its class, or None to look."""
     if label not in (None, "first", "none"):
         raise ValueError(f"label= (--label) must be first or none for an SPMF file, not {label!r}")
@@ -46,12 +49,13 @@ def parse_spmf(text: str, label: str | None, use_names: bool) -> Sequences:
     offsets = ragged.offsets_of(list(map(len, lines)))
     token_codes, tokens = factorize(chain.from_iterable(lines))
 
+    foreign = _foreign_tokens(tokens, text)
     items: dict[Hashable, int] = {}
     meanings = np.empty(len(tokens), np.int32)
     for code, token in enumerate(tokens):
         if token == "-1" or _TIMESTAMP.fullmatch(token):
             meanings[code] = _END_OF_SET if token == "-1" else _NO_ITEM
-        elif match := _ITEM.fullmatch(token):
+        elif token not in foreign and (match := _ITEM.fullmatch(token)):
             meanings[code] = items.setdefault(typed(match[1]), len(items))
         else:
             number = numbers[ragged.owners(offsets)[np.argmax(token_codes == code)]]
@@ -66,6 +70,19 @@ def parse_spmf(text: str, label: str | None, use_names: bool) -> Sequences:
         names |= dict(enumerate(extras.get("items", ()), 1))
     vocabulary = named(list(items), names)
     return Sequences.from_codes(lengths, sizes, codes[codes >= 0], vocabulary, extras.get("ids"), labels)
+
+
+def _foreign_tokens(tokens: list[str], text: str) -> set[str]:
+    """The marks of other dialects, where the items are whole numbers: signs, and a score that ends lines."""
+    others = {token for token in tokens if not token.removeprefix("-").isdigit()}
+    signs = {token for token in others if not any(map(str.isalnum, token))}
+    decimals = {token for token in others if re.fullmatch(r"[0-9]*\.[0-9]+(?:E-?[0-9]+)?", token)}
+    if not others or others != signs | decimals or not any(map(str.isdigit, tokens)):
+        return set()
+    # Codes such as 428.0 are items, but they do not stand only at the end of every line.
+    lines = (line.split() for _, line in data_lines(text))
+    are_scores = all(line[-1] in decimals and decimals.isdisjoint(line[:-1]) for line in lines)
+    return signs | decimals if are_scores else signs
 
 
 def _extras(text: str) -> dict[str, list]:
@@ -83,9 +100,7 @@ def _token_lines(text: str) -> tuple[list[int], list[list[str]]]:
     """The number and tokens of each line, without its prefix and -2, and with every set ended by -1."""
     numbers, lines, closed = [], [], []
     for number, line in data_lines(text):
-        tokens = line.split()
-        if tokens[-1].startswith("SUtility:"):
-            tokens.pop()
+        tokens = (_FIGURES.sub("", line) if ":" in line else line).split()
         if "-3" in line and "-3" in tokens:
             del tokens[: tokens.index("-3") + 1]
         closed.append(tokens[-1:] == ["-2"])

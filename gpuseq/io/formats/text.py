@@ -2,24 +2,50 @@
 
 import codecs
 import gzip
+import io
 import re
+import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import TextIO
+from pathlib import Path, PurePosixPath
+from typing import Any, TextIO
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
-@contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """Open a text file, or a `.gz` of one. Every kind of line end reads as a line feed."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+def _open_bytes(path: Path) -> Any:
+    if path.suffix.lower() != ".zip":
+        return (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
     try:
-        codec = codecs.lookup(encoding).name
-        with opener(path, "rt", encoding="utf-8-sig" if codec == "utf-8" else codec) as file:
+        with zipfile.ZipFile(path) as archive:
+            # macOS adds a hidden twin of each file.
+            names = [
+                n for n in archive.namelist() if not n.endswith("/") and PurePosixPath(n).name[:1] != "."
+            ]
+            if len(names) != 1:
+                raise ValueError(f"it holds {len(names):,} files, not one: unpack it, and read the folder")
+            return archive.open(names[0])
+    except (zipfile.BadZipFile, RuntimeError) as error:
+        raise ValueError(f"it is not a zip file that can be opened: {error}") from None
+
+
+def inner_extension(path: Path) -> str:
+    """The extension in lower case, of the file inside if this one is compressed."""
+    name = path.name
+    if name.lower().endswith(".zip"):
+        with _open_bytes(path) as member:
+            name = member.name
+    return Path(name.lower().removesuffix(".gz")).suffix[1:]
+
+
+@contextmanager
+def open_text(path: Path, encoding: str, newline: str | None = None) -> Iterator[TextIO]:
+    """Open a text file, or a `.gz` or `.zip` of one. `newline` is that of `open`."""
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        with io.TextIOWrapper(_open_bytes(path), codec, newline=newline) as file:
             # UTF-16 without a byte-order mark is valid UTF-8, with a zero after each letter.
             if file.read(8).count("\0") > 1:
                 raise UnicodeError("it holds zero bytes")
@@ -30,8 +56,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             f"it is not {encoding} text ({getattr(error, 'reason', error)}): "
             "name its encoding with encoding= (--encoding), such as cp1252 or utf-16"
         ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"it is not a whole gzip file: {error}") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+        raise ValueError(f"it is not a whole gzip or zip file: {error}") from None
 
 
 def read_text(path: Path, encoding: str) -> str:
@@ -51,12 +77,6 @@ def data_lines(text: str | TextIO) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(text.split("\n") if isinstance(text, str) else text, 1):
         if (line := line.strip()) and line[0] not in "#%@":
             yield number, line
-
-
-def excerpt(value: object) -> str:
-    """A value, quoted and cut to fit in a message."""
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def typed(token: str) -> int | str:

@@ -1,1 +1,8 @@
-"""Event tables: rows of id, time and item come in, from files or frames, and `Sequences` go out."""
+"""Tables come in, from files or frames, and `Sequences` go out. Every source takes the same steps:
+
+1. `header.py` finds the columns that the user named.
+2. `arrow.py` holds each as its distinct values (`columns.py`). `delimited.py` and `workbook.py`
+   supply the cells of files that people save, which `sheets.py` tidies.
+3. `events.py` leaves one item in each row and deals with gaps; `lists.py` splits cells of several items.
+4. `assembly.py` joins the files, orders the times (`times.py`) and forms the sets (`grouping.py`).
+"""

@@ -1,4 +1,4 @@
-"""Between Arrow's arrays and gpuseq's columns, for Parquet files and data frames alike."""
+"""From the cells of any table, as Arrow arrays or Python lists, to gpuseq's columns."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpuseq.io.options import Options
-from gpuseq.io.tables.columns import BLANK, Column
+from gpuseq.io.tables.columns import BLANK, Column, Typed
 from gpuseq.io.tables.events import Events
-from gpuseq.io.tables.times import Typed
+from gpuseq.io.tables.header import Layout
+from gpuseq.io.tables.times import time_text
+from gpuseq.support.text import excerpt
 
-Cells: TypeAlias = pa.ChunkedArray | list
+Cells: TypeAlias = pa.ChunkedArray | list | Column
 PIECE = 1 << 17
 # The types of time that NumPy can sort as they are.
 _ORDERED = (
@@ -25,27 +27,39 @@ _ORDERED = (
 )
 
 
-def events_of(cells_of: Callable[[Any], Cells], options: Options) -> Events:
-    """`cells_of` gives a column by its name. Each is made compact before the next is asked for."""
+def events_of(
+    cells_at: Callable[[int], Cells],
+    layout: Layout,
+    options: Options,
+    locate: Callable[[int], str] = "row {} (counting from 0)".format,
+) -> Events:
+    """`cells_at` gives a column by its position. Each is made compact before the next is asked for."""
+    declared_order: list[str] = []
 
-    def load(name: Any, convert: Callable[[Cells], Any] = _values) -> Any:
+    def load(position: int | None, convert: Callable[[Any], Any] = _values) -> Any:
+        if position is None:
+            return None
         try:
-            return convert(cells_of(name))
+            cells = cells_at(position)
+            return cells if isinstance(cells, Column) else convert(cells)
         except (TypeError, pa.ArrowNotImplementedError) as error:
-            raise TypeError(f"the column {name!r} holds values that cannot be used ({error})") from None
+            name = excerpt(layout.names[position])
+            raise TypeError(f"the column {name} holds values that cannot be used ({error})") from None
         finally:
             pa.default_memory_pool().release_unused()
 
-    return Events(
-        load(options.sequence),
-        load(options.time, lambda cells: _times(cells, local=options.period is not None)),
-        [load(name, _items) for name in options.items],
-        None if options.label is None else load(options.label),
-        lambda row: f"row {row} (counting from 0)",
-    )
+    def times(cells: pa.ChunkedArray | list) -> Column | Typed:
+        column = _times(cells, local=options.period is not None)
+        if not isinstance(cells, list) and getattr(cells.type, "ordered", False):
+            declared_order.extend(map(time_text, column.values))
+        return column
+
+    ids, when = load(layout.sequence), load(layout.time, times)
+    items = [load(position, _items) for position in layout.items]
+    return Events(ids, when, items, load(layout.label), locate, layout, declared_order)
 
 
-def _values(cells: Cells) -> Column:
+def _values(cells: pa.ChunkedArray | list) -> Column:
     if isinstance(cells, list) or not len(cells) or cells.null_count == len(cells):
         return Column.of(cells if isinstance(cells, list) else [None] * len(cells))
     if isinstance(cells.type, pa.BaseExtensionType):
@@ -54,26 +68,27 @@ def _values(cells: Cells) -> Column:
         low, high = pc.min_max(cells).as_py().values()
         # Numbers that lie close together need no hash table, which is slow once it outgrows the cache.
         if high - low < min(len(cells), 2**31):
-            codes = _copied(cells, lambda chunk: (chunk.to_numpy() - np.int64(low)).astype(np.int32))
+            codes = _copied(cells, lambda chunk: (_viewed(chunk) - np.int64(low)).astype(np.int32))
             used = Column(codes, range(low, high + 1)).compact()
             return Column(used.codes, list(used.values))
     encoded = cells.unify_dictionaries() if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
-    codes = _copied(encoded, lambda chunk: chunk.indices.cast(pa.int32()).fill_null(BLANK).to_numpy())
+    codes = _copied(encoded, lambda chunk: _viewed(chunk.indices).astype(np.int32, copy=False))
+    if encoded.null_count:
+        codes[_absent(encoded)] = BLANK
     return Column(codes, encoded.chunks[-1].dictionary.to_pylist()).with_blanks()
 
 
-def _items(cells: Cells) -> Column:
+def _items(cells: pa.ChunkedArray | list) -> Column:
     if isinstance(cells, list):
         return Column.of_lists(cells)
     if not pa.types.is_nested(cells.type):
         return _values(cells)
-    # A missing list is a list of one blank, which an empty list is not.
     lists = cells.cast(pa.large_list(cells.type.field(0).type))
     lists = lists.fill_null(pa.scalar([None], lists.type))
     return _values(pc.list_flatten(lists))._replace(sizes=pc.list_value_length(lists).to_numpy())
 
 
-def _times(cells: Cells, local: bool) -> Column | Typed:
+def _times(cells: pa.ChunkedArray | list, local: bool) -> Column | Typed:
     if isinstance(cells, list) or not len(cells):
         return _values(cells)
     kind = cells.type
@@ -82,12 +97,23 @@ def _times(cells: Cells, local: bool) -> Column | Typed:
         cells = pc.local_timestamp(cells)
     elif not any(is_kind(kind) for is_kind in _ORDERED):
         return _values(cells)
-    absent = pc.is_null(cells, nan_is_null=True).to_numpy()
-    # NumPy has no missing integer, and floats would round large ones.
-    filled = cells.fill_null(0) if cells.null_count and pa.types.is_integer(kind) else cells
-    return Typed(
-        _copied(filled, lambda chunk: chunk.to_numpy(zero_copy_only=False)), absent, zoned and not local
-    )
+    cells = cells.cast(pa.timestamp("s")) if pa.types.is_date(kind) else cells
+    return Typed(_copied(cells, _viewed), _absent(cells), zoned and not local)
+
+
+def _absent(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return _copied(pc.is_null(cells, nan_is_null=True).cast(pa.uint8()), _viewed).view(bool)
+
+
+def _viewed(chunk: pa.Array) -> NDArray:
+    """Numbers or times, with any value where one is missing.
+
+    `to_numpy` would round large integers beside a gap, and it waits for pandas to load.
+    """
+    kind = chunk.type
+    letter = "M" if pa.types.is_timestamp(kind) else "m"
+    dtype = np.dtype(f"{letter}8[{kind.unit}]" if hasattr(kind, "unit") else kind.to_pandas_dtype())
+    return np.frombuffer(chunk.buffers()[1] or b"", dtype, len(chunk), chunk.offset * dtype.itemsize)
 
 
 def _copied(cells: pa.ChunkedArray, convert: Callable[[pa.Array], NDArray]) -> NDArray:

@@ -1,16 +1,21 @@
 """Columns held as their distinct values, so that Python touches each value once and not each row."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuseq.sequences import ragged
 from gpuseq.sequences.packing import PLAIN_ITEMS, is_missing
 
 BLANK = -1
+# What programs write for a missing value, in lower case.
+PLACEHOLDERS = frozenset(
+    {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "none", "null", "(null)", "\\n"}
+)
 
 
 def factorize(values: Iterable[Any]) -> tuple[NDArray[np.int32], list]:
@@ -23,6 +28,7 @@ class Column(NamedTuple):
     """Cell `i` holds `values[codes[i]]`, or nothing if its code is `BLANK`.
 
     In a column of lists, the codes of all lists stand end to end and `sizes` has the size of each.
+    A blank cell is then a list of one blank, which tells it from an empty list.
     """
 
     codes: NDArray[np.int32]
@@ -68,11 +74,46 @@ class Column(NamedTuple):
         values = [self.values[code] for code in np.flatnonzero(used).tolist()]
         return Column(self.spread(np.cumsum(used) - 1), values, self.sizes)
 
+    def cell_sizes(self) -> NDArray:
+        return np.ones(len(self.codes), np.int32) if self.sizes is None else self.sizes
+
     def blanks(self) -> NDArray[np.bool_]:
-        return self.codes == BLANK
+        return self._alone(self.codes == BLANK)
+
+    def holding(self, test: Callable[[Any], Any]) -> NDArray[np.bool_]:
+        """The cells whose one value passes `test`."""
+        passed = np.array([*map(test, self.values), False], bool)
+        return self._alone(passed[self.codes] if passed.any() else np.zeros(len(self.codes), bool))
+
+    def _alone(self, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """From a mask of codes to a mask of the cells that hold one marked code and nothing else."""
+        if self.sizes is None:
+            return marked
+        return (self.sizes == 1) & np.append(marked, False)[ragged.offsets_of(self.sizes)[:-1]]
 
     def take(self, cells: NDArray) -> "Column":
-        return Column(self.codes[cells], self.values)
+        if self.sizes is None:
+            return Column(self.codes[cells], self.values)
+        offsets, codes = ragged.take(ragged.offsets_of(self.sizes), cells, self.codes)
+        return Column(codes, self.values, np.diff(offsets))
+
+
+class Typed(NamedTuple):
+    """A column of times that are numbers or dates already. Most are distinct, so they have no codes."""
+
+    values: NDArray
+    absent: NDArray[np.bool_]
+    zoned: bool = False
+
+    def blanks(self) -> NDArray[np.bool_]:
+        return self.absent
+
+    def take(self, cells: NDArray) -> "Typed":
+        return Typed(self.values[cells], self.absent[cells], self.zoned)
+
+
+def is_placeholder(value: Any) -> bool:
+    return isinstance(value, str) and value.strip().lower() in PLACEHOLDERS
 
 
 def joined(columns: Sequence[Column]) -> Column:
@@ -81,4 +122,9 @@ def joined(columns: Sequence[Column]) -> Column:
         return columns[0]
     codes, values = factorize(chain.from_iterable(column.values for column in columns))
     parts = np.split(codes, np.cumsum([len(column.values) for column in columns[:-1]]))
-    return Column(np.concatenate([c.spread(part) for c, part in zip(columns, parts, strict=True)]), values)
+    has_lists = any(column.sizes is not None for column in columns)
+    return Column(
+        np.concatenate([column.spread(part) for column, part in zip(columns, parts, strict=True)]),
+        values,
+        np.concatenate([column.cell_sizes() for column in columns]) if has_lists else None,
+    )

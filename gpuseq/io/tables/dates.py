@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +22,33 @@ _PART = re.compile(r"[0-9]+|[A-Za-z]+")
 _FLOURISH = re.compile(r"(?<=[0-9])(?:st|nd|rd|th)\b|(?<=sep)t\b\.?|(?<=[a-z]{3})\.(?= )", re.IGNORECASE)
 _CLOCK_START = re.compile(r"(?:^|T|,? +)(?=[0-9]{1,2}:[0-9]{2})")
 _CLOCK = re.compile(r"([0-9]{1,2})(:[0-9:.,]+) *(?:([AP])\.?M\.?)? *(UTC$|GMT$|Z$|[+-].*)?")
+# Spellings that strptime cannot read, each with how to rewrite it.
+_RESPELLINGS: list[tuple[re.Pattern, Any]] = [
+    # A time of day with no colons: 20210503T0915.
+    (
+        re.compile(r"^([0-9]{8}|[0-9-]{10})[T _-]([0-9]{2})([0-9]{2})([0-9]{2})?(?![0-9:])"),
+        lambda match: f"{match[1]} {match[2]}:{match[3]}:{match[4] or '00'}",
+    ),
+    # A quarter, either way round, stands for its first month.
+    (
+        re.compile(r"^(?=.*([0-9]{4}))(?:[0-9]{4}\W?)?Q([1-4])(?:\W[0-9]{4})?$", re.IGNORECASE),
+        lambda match: f"{match[1]}-{3 * int(match[2]) - 2}",
+    ),
+    # pandas writes a week as its first and last day.
+    (re.compile(r"^([0-9-]{10})/[0-9-]{10}$"), r"\1"),
+]
+_ISO_WEEK = re.compile(r"[0-9]{4}(\W?)W[0-9]{1,2}(?:(-?)[1-7])?", re.IGNORECASE)
+_ONE_FORMAT = (
+    "One format holds for the whole column; date_format= (--date-format) names it, as in '%d/%m/%Y %H:%M'"
+)
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), datetime(1970, 1, 1)
 
 
 class Unreadable(ValueError):
-    """A text that is no time, and its position among the distinct texts."""
+    """A time that cannot be read for certain, and its position among the values that were given."""
 
-    def __init__(self, position: int, reason: str) -> None:
-        super().__init__(reason)
+    def __init__(self, position: int, reason: str, advice: str = _ONE_FORMAT) -> None:
+        super().__init__(f"{reason}. {advice}")
         self.position = position
 
 
@@ -38,11 +57,25 @@ class Dates(NamedTuple):
 
     format: str
     local: NDArray[np.datetime64]
-    offsets: NDArray[np.timedelta64]
+    offsets: NDArray[np.timedelta64] | np.timedelta64
+
+
+def ranks(keys: NDArray) -> NDArray[np.int64]:
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def same_order(keys: NDArray, others: NDArray) -> bool:
+    """Whether two readings of the same times give the same sets in the same order."""
+    return np.array_equal(ranks(keys), ranks(others))
 
 
 def readings(texts: list[str], date_format: str | None) -> list[Dates]:
     """Every reading that fits all the texts; at least one."""
+    if date_format:
+        _check_pattern(date_format)
+    else:
+        for spelling, rewritten in _RESPELLINGS:
+            texts = [spelling.sub(rewritten, text) for text in texts] if spelling.match(texts[0]) else texts
     if date_format and re.search("%[HIXc]", date_format):
         moments = _parsed(texts, date_format)
         return [Dates(date_format, _ticks(moments).view("M8[us]"), _offsets(moments, np.arange(len(texts))))]
@@ -70,7 +103,19 @@ def readings(texts: list[str], date_format: str | None) -> list[Dates]:
     return [d for d in found if not d.format.startswith("%y") or np.ptp(d.local) == shortest]
 
 
+def _check_pattern(pattern: str) -> None:
+    """Refuse the slips that strptime accepts, and that would put the times in a wrong order."""
+    letters = set(re.findall("%(.)", pattern))
+    if "M" in letters and letters & set("dyY") and not letters & set("HI"):
+        raise ValueError(f"date_format={pattern!r} has minutes (%M) but no hours: the month is %m")
+    if "p" in letters and "H" in letters:
+        raise ValueError(f"date_format={pattern!r} would ignore AM and PM: their hours are %I, not %H")
+
+
 def _candidates(day: str) -> Iterator[str]:
+    if week := _ISO_WEEK.fullmatch(day):
+        yield f"%G{week[1]}W%V" + ("" if week[2] is None else f"{week[2]}%u")
+        return
     if re.fullmatch(r"[0-9]{8}", day):
         yield from ["%Y%m%d"] if day[4:6] < "13" else ["%d%m%Y", "%m%d%Y"]
         return
@@ -81,7 +126,23 @@ def _candidates(day: str) -> Iterator[str]:
 
 
 def _parsed(texts: list[str], date_format: str, codes: NDArray | None = None) -> list[datetime]:
-    return _each(texts, lambda text: datetime.strptime(text, date_format), repr(date_format), codes)
+    # strptime ignores the number of a week unless the pattern has its day too.
+    whole_weeks = re.search("%[WUV]", date_format) and not re.search("%[aAwudj]", date_format)
+    parse = _week_start if whole_weeks else datetime.strptime
+    return _each(texts, lambda text: parse(text, date_format), repr(date_format), codes)
+
+
+def _week_start(text: str, pattern: str) -> datetime:
+    if "%V" in pattern:
+        start = datetime.strptime(f"{text} 1", f"{pattern.replace('%Y', '%G')} %u")
+        exists = start.isocalendar().week > 1 or "53" not in text.replace(str(start.year - 1), "", 1)
+    else:
+        start = datetime.strptime(f"{text} {int('%W' in pattern)}", f"{pattern} %w")
+        exists = start.year <= datetime.strptime(text, pattern).year
+    # A week 53 that its year lacks would merge with the next year's first.
+    if not exists:
+        raise ValueError(text)
+    return start
 
 
 def _clock(text: str) -> datetime:
@@ -117,6 +178,8 @@ def _offsets(moments: list[datetime], codes: NDArray) -> NDArray[np.timedelta64]
     offsets = np.array([moment.utcoffset() for moment in moments], "m8[us]")[codes]
     zoneless = np.isnat(offsets)
     if zoneless.any() and not zoneless.all():
-        raise Unreadable(int(zoneless.argmax()), "has no time zone, while other times have one")
+        raise Unreadable(
+            int(zoneless.argmax()), "has no time zone, and zones in only some times leave no order"
+        )
     offsets[zoneless] = 0
     return offsets

@@ -1,189 +1,229 @@
-"""Event tables, wherever they come from: rows of id, time and item become `Sequences`."""
+"""One table's named columns, and the steps that leave it with one item in each row."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.io.formats.text import excerpt
 from gpuseq.io.options import Options
-from gpuseq.io.tables.columns import BLANK, Column, joined
-from gpuseq.io.tables.grouping import grouped, sorted_ids
-from gpuseq.io.tables.times import Typed, as_texts, time_keys
-from gpuseq.sequences import Sequences, ragged
-from gpuseq.sequences.packing import pack
-from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
+from gpuseq.io.tables import lists
+from gpuseq.io.tables.columns import BLANK, Column, Typed, is_placeholder, joined
+from gpuseq.io.tables.header import Layout
+from gpuseq.io.tables.times import as_texts
+from gpuseq.sequences import ragged
+from gpuseq.support.text import excerpt
+
+SKIP = 'missing="skip" (--missing skip)'
+KEEP = 'missing="keep" (--missing keep)'
+_TOTAL = re.compile(
+    r"\W*(?:(?:grand|sub|overall)\W?)?(?:totals?|sum|average|mean|count|totale|totaal|summe|gesamt\w*|合计|итого)"
+    r"(?: g[eé]n[eé]ral| result| rows)?\W*(?:\(.*\))?",
+    re.IGNORECASE,
+)
 
 
 @dataclass
 class Events:
-    """The named columns of one table. `locate` turns the position of a row into words such as "line 7"."""
+    """The named columns of one table.
 
-    ids: Column
-    times: Column | Typed
+    Attributes:
+        ids, times: None until `numbered` puts the rows' numbers in their place.
+        locate: Turns the position of a row into words such as "line 7".
+        declared_order: The times in order, if their source gives one, as an ordered Categorical does.
+        written: Whether gpuseq wrote the table, so that each cell means just what it says.
+        notes: How the table was understood, as a text for each topic.
+    """
+
+    ids: Any
+    times: Any
     items: list[Column]
     labels: Column | None
     locate: Callable[[int], str]
+    layout: Layout | None = None
+    declared_order: list[str] = field(default_factory=list)
+    written: bool = False
     notes: dict[str, str] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        if isinstance(self.times, Column):
-            self.times = as_texts(self.times)
+    def __len__(self) -> int:
+        codes, _, sizes = self.items[0]
+        return len(codes if sizes is None else sizes)
 
-    @classmethod
-    def of(cls, cells: Mapping[Any, list], options: Options, locate: Callable[[int], str]) -> "Events":
-        """From a list of Python values for each named column."""
+    def take(self, rows: NDArray) -> "Events":
+        def taken(column: Any) -> Any:
+            return None if column is None else column.take(rows)
 
-        def column(name: Any, make: Callable[[list], Column] = Column.of) -> Column:
-            try:
-                return make(cells[name])
-            except TypeError as error:
-                raise TypeError(f"the column {name!r} holds a value that cannot be used ({error})") from None
-
-        items = [column(name, Column.of_lists) for name in options.items]
-        labels = None if options.label is None else column(options.label)
-        return cls(column(options.sequence), column(options.time), items, labels, locate)
-
-
-def assemble(tables: list[Events], options: Options, notes: dict[str, str]) -> Sequences:
-    """Join tables into sequences, and add to `notes` how. `tables` is emptied, to free the memory early."""
-    notes["rows"] = f"{sum(len(table.ids.codes) for table in tables):,}"
-    if gaps := [gap for table in tables if (gap := _flatten(table))]:
-        count = sum(count for count, _ in gaps)
-        if options.missing == "error":
-            raise ValueError(
-                f"{count:,} {'row has' if count == 1 else 'rows have'} no id, time or item; the first is "
-                f'{gaps[0][1]}. Pass missing="skip" (--missing skip) to leave such rows out'
-            )
-        notes["rows"] += f", of which {count:,} were skipped for lack of an id, time or item"
-    tables[:] = [table for table in tables if len(table.ids.codes)]
-    if not tables:
-        return pack([], labels=None if options.label is None else [])
-
-    locate = _locator([table.locate for table in tables], [len(table.ids.codes) for table in tables])
-    keys, notes["times"] = time_keys([table.times for table in tables], options, locate)
-    notes["grouping"] = f"a set for each {options.period or 'time'}"
-    ids = sorted_ids(_across_files([table.ids for table in tables], "ids"))
-    items = _across_files([table.items[0] for table in tables], "items")
-    labelled = [table.labels for table in tables if table.labels is not None]
-    labels = _labels(ids, _across_files(labelled, "labels"), locate) if labelled else None
-    tables.clear()
-
-    blocks, names, vocabulary = list(grouped(ids.codes, keys, items.codes)), ids.values, tuple(items.values)
-    del ids, keys, items
-    lengths, sizes, codes = map(np.concatenate, zip(*blocks, strict=True))
-    del blocks
-    if lengths.max() > MAX_LENGTH or sizes.max() > MAX_SET_SIZE:
-        raise ValueError(
-            f"sequence {excerpt(names[int(lengths.argmax())])} has {lengths.max():,} sets, and the largest "
-            f"set {sizes.max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
+        # The old columns must not live on in the new table's `locate`.
+        locate = self.locate
+        return replace(
+            self,
+            ids=taken(self.ids),
+            times=taken(self.times),
+            items=list(map(taken, self.items)),
+            labels=taken(self.labels),
+            locate=lambda row: locate(int(rows[row])),
         )
-    # The sets are sorted already, and `from_codes` would take as much memory again to make sure.
-    X = Sequences(ragged.offsets_of(lengths), ragged.offsets_of(sizes), codes, vocabulary, np.empty(0), None)
-    return pack(X, names, labels)
+
+    def numbered(self, first_row: int) -> "Events":
+        """The table with ids and times. `first_row` counts the rows of the files before it."""
+        ids, times, rows = self.ids, self.times, range(first_row, first_row + len(self))
+        if ids is None:
+            ids = Column(np.arange(len(self), dtype=np.int32), rows)
+        if times is None:
+            times = Typed(np.arange(rows.start, rows.stop), np.zeros(len(self), bool))
+        return replace(self, ids=ids, times=as_texts(times) if isinstance(times, Column) else times)
 
 
-def _flatten(table: Events) -> tuple[int, str] | None:
-    """Leave the table with one item column, of single items, and without its incomplete rows.
+class Gap(NamedTuple):
+    """How many rows of a table are incomplete, and a view of the first with what to do about it."""
 
-    Returns the count of those rows and a view of the first, if there are any.
+    rows: int
+    describe: Callable[[], str]
+
+
+def flattened(table: Events, options: Options) -> tuple[Events, Gap | None]:
+    """The table with one column of single items, and without its incomplete rows.
+
+    In the result, a row with no item is an empty set, and a row with no time an empty sequence.
     """
-    rows, items, no_item, holed = _item_entries(table.items)
-    lacks = {"id": table.ids.blanks(), "time": table.times.blanks(), "item": no_item}
-    dropped = lacks["id"] | lacks["time"] | no_item
-    lacks["item"] = no_item | holed
-    gap = None
-    if count := np.count_nonzero(incomplete := dropped | holed):
-        row = int(incomplete.argmax())
-        lacking = " and no ".join(name for name, blanks in lacks.items() if blanks[row])
-        cells = {"id": (table.ids, row), "time": (table.times, row)}
-        cells["item"] = items, row if rows is None else int(np.argmax(rows == row))
-        shown = [f"{name} {_cell(*cell)}" for name, cell in cells.items() if not lacks[name][row]]
-        gap = int(count), f"{table.locate(row)} ({', '.join([f'no {lacking}', *shown])})"
-        kept = np.flatnonzero(~dropped if rows is None else ~dropped[rows])
-        rows, items = kept if rows is None else rows[kept], items.take(kept)
-    table.items = [items]
-    if rows is not None:
-        locate, origins = table.locate, rows
-        table.ids, table.times = table.ids.take(rows), table.times.take(rows)
-        table.labels = None if table.labels is None else table.labels.take(rows)
-        table.locate = lambda row: locate(origins[row])
-    return gap
+    table.written = options.missing != "skip" and _is_as_written(table)
+    if not table.written and options.missing != "keep":
+        table = _without_totals(table, options)
+    if options.wide:
+        table = _unpivoted(table, options)
+    if not table.written or options.item_separator:
+        table.items = [lists.split(column, options.item_separator) for column in table.items]
+    if any(column.sizes is not None for column in table.items):
+        table.notes["item cells"] = "lists of items"
+
+    lacks = {"id": table.ids.blanks(), "time": table.times.blanks()}
+    lacks["item"] = np.logical_and.reduce([column.blanks() for column in table.items])
+    if table.written:
+        lacks = {"id": lacks["id"]}
+    elif options.wide:
+        lacks["item"] &= ~lacks.pop("time") & (options.missing != "keep")
+    if not table.written and options.missing != "keep":
+        lacks["id"] |= table.ids.holding(is_placeholder)
+    dropped = np.logical_or.reduce(list(lacks.values()))
+    for column in table.items:
+        if column.sizes is not None:
+            # A list with a blank in it is incomplete too, but skipping leaves out only the blank.
+            holes = ragged.row_sums(ragged.offsets_of(column.sizes), (column.codes == BLANK).astype(np.int64))
+            lacks["item"] = lacks.get("item", False) | ((holes > 0) & (column.sizes > 1))
+    gap = _gap(table, lacks, options)
+    return _exploded(table.take(np.flatnonzero(~dropped)) if dropped.any() else table), gap
 
 
-def _cell(column: Column | Typed, row: int) -> str:
+def _is_as_written(table: Events) -> bool:
+    """Whether the rows are as `write` leaves them: each sequence's sets in turn, numbered from 0."""
+    if not (table.layout and table.layout.like_written and len(table)) or table.items[0].sizes is not None:
+        return False
+    times, untimed, no_item = table.times, table.times.blanks(), table.items[0].blanks()
+    if isinstance(times, Column):
+        if not all(re.fullmatch(r"[0-9]{1,9}(?:\.0)?", text) for text in times.values):
+            return False
+        times = Typed(times.spread(np.array(times.values, float)), untimed)
+    if times.values.dtype.kind not in "iuf":
+        return False
+    positions = np.where(untimed, 0, times.values)
+    goes_on = table.ids.codes[1:] == table.ids.codes[:-1]
+    same_set = (np.diff(positions) == 0) & ~no_item[1:] & ~no_item[:-1]
+    next_set = (np.diff(positions) == 1) & ~untimed[:-1]
+    follows = np.where(goes_on, same_set | next_set, positions[1:] == 0)
+    once_each = np.count_nonzero(~goes_on) + 1 == len(table.ids.compact().values)
+    return bool(positions[0] == 0 and follows.all() and once_each and no_item[untimed].all())
+
+
+def _without_totals(table: Events, options: Options) -> Events:
+    """Rows of totals stand last, and have a word such as "Total" that no other row has."""
+    columns = [table.ids]
+    if table.layout and table.layout.items[0] == 0 and table.items[0].sizes is None and not options.wide:
+        columns.append(table.items[0])
+
+    def total_in(row: int) -> str | None:
+        for codes, values, _ in columns:
+            word = "" if codes[row] == BLANK else str(values[codes[row]])
+            if _TOTAL.fullmatch(word) and np.count_nonzero(codes == codes[row]) == 1:
+                return word
+        return None
+
+    # Rows with no id, such as a footnote, may follow the totals.
+    named, totals = np.flatnonzero(table.ids.codes[-10:] != BLANK) + max(0, len(table) - 10), []
+    for row in named[:0:-1].tolist():
+        if not total_in(row):
+            break
+        totals.append(row)
+    if totals and options.missing == "error":
+        raise ValueError(
+            f"{table.locate(totals[-1])}: {excerpt(total_in(totals[-1]))} looks like a row of totals. "
+            f"Pass {SKIP} to leave it out, or {KEEP} to read it like the other rows"
+        )
+    table.notes |= {"totals": f"{len(totals)} skipped"} if totals else {}
+    return table.take(np.delete(np.arange(len(table)), totals)) if totals else table
+
+
+def _unpivoted(table: Events, options: Options) -> Events:
+    """A wide table with a row for each of its cells, up to the last one that is filled."""
+    assert table.layout
+    names, count = [table.layout.names[position] or position for position in table.layout.items], len(table)
+    cells = joined(table.items)
+    filled = ~cells.blanks().reshape(len(names), count)
+    # R and pandas pad the shorter sequences with NA, which could also be a state. "None" often is one.
+    padding = cells.holding(lambda value: is_placeholder(value) and value.lower() != "none")
+    if options.missing == "skip":
+        filled &= ~padding.reshape(filled.shape)
+    lengths = np.where(filled.any(0), len(names) - filled[::-1].argmax(0), 0)
+    offsets = ragged.offsets_of(np.maximum(lengths, 1))
+    rows, steps = ragged.owners(offsets), ragged.positions(offsets)
+    long = replace(table, items=[]).take(rows)
+    locate, chosen = long.locate, steps * count + rows
+    long.items, long.times = [cells.take(chosen)], Typed(steps, lengths[rows] == 0)
+    long.locate = lambda row: f"{locate(row)}, column {excerpt(names[steps[row]])}"
+    if options.missing == "error" and (padded := padding[chosen[offsets[1:] - 1]]).any():
+        row = offsets[1 + padded.argmax()] - 1
+        raise ValueError(
+            f"{long.locate(row)}: the sequence ends with {cell_text(long.items[0], row)}, which may be "
+            f"padding. Pass {SKIP} to end it before such cells, or {KEEP} to read them as items"
+        )
+    return long
+
+
+def _gap(table: Events, lacks: dict[str, NDArray], options: Options) -> Gap | None:
+    incomplete = np.logical_or.reduce(list(lacks.values()))
+    if not incomplete.any():
+        return None
+    row = int(incomplete.argmax())
+    lacking = [name for name, blanks in lacks.items() if blanks[row]]
+    first = table.take(np.array([row]))
+    columns = {"id": first.ids, "time": first.times, "item": first.items[0]}
+    view = [f"no {' and no '.join(lacking)}"]
+    view += [f"{name} {cell_text(c, 0)}" for name, c in columns.items() if not c.blanks()[0]]
+    advice = f"Pass {SKIP} to leave such rows out"
+    if "id" in lacking and not first.ids.blanks()[0]:
+        advice += f", or {KEEP} to take {cell_text(first.ids, 0)} as an id"
+    elif options.wide and lacking == ["item"]:
+        advice = f"Pass {SKIP} to leave out such steps, or {KEEP} to make them empty sets"
+    return Gap(int(incomplete.sum()), lambda: f"{first.locate(0)} ({', '.join(view)}). {advice}")
+
+
+def _exploded(table: Events) -> Events:
+    """A row for each item of each column. A row with no item at all stays, as one blank."""
+    if len(table.items) == 1 and table.items[0].sizes is None:
+        return table
+    cells = joined(table.items)
+    rows = np.repeat(np.tile(np.arange(len(table)), len(table.items)), cells.cell_sizes())
+    rows, codes = rows[cells.codes != BLANK], cells.codes[cells.codes != BLANK]
+    empty = np.flatnonzero(np.bincount(rows, minlength=len(table)) == 0)
+    long = replace(table, items=[]).take(np.append(rows, empty))
+    long.items = [Column(np.append(codes, np.full(len(empty), BLANK, np.int32)), cells.values)]
+    return long
+
+
+def cell_text(column: Column | Typed, row: int) -> str:
     if isinstance(column, Typed):
         return str(column.values[row])
-    return "[]" if column.codes[row] == BLANK else excerpt(column.values[column.codes[row]])
-
-
-def _item_entries(columns: Sequence[Column]) -> tuple[NDArray | None, Column, NDArray, NDArray]:
-    """The items of all columns end to end; an empty list gives one blank, which stands for an empty set.
-
-    Returns the row of each item (None if each row has one), the items, and masks of the rows that
-    have nothing in any column and of those that have a blank inside a list.
-    """
-    count = len(columns[0].codes if columns[0].sizes is None else columns[0].sizes)
-    no_item, holed = np.ones(count, bool), np.zeros(count, bool)
-    if len(columns) == 1 and columns[0].sizes is None:
-        return None, columns[0], columns[0].blanks(), holed
-    rows, parts = [], []
-    for column in columns:
-        sizes = np.ones(count, int) if column.sizes is None else column.sizes
-        owners, blanks = ragged.owners(ragged.offsets_of(sizes)), column.blanks()
-        empty = np.flatnonzero(sizes == 0)
-        holed[owners[blanks & (sizes[owners] > 1)]] = True
-        rows += [owners[~blanks], empty]
-        parts += [column.take(~blanks), Column(np.full(len(empty), BLANK, np.int32), [])]
-    no_item[entry_rows := np.concatenate(rows)] = False
-    return entry_rows, joined(parts), no_item, holed
-
-
-def _locator(locators: list[Callable[[int], str]], counts: list[int]) -> Callable[[int], str]:
-    starts = ragged.offsets_of(counts).tolist()
-
-    def locate(row: int) -> str:
-        table = bisect_right(starts, row) - 1
-        return locators[table](row - starts[table])
-
-    return locate
-
-
-def _across_files(columns: list[Column], what: str) -> Column:
-    if len(columns) > 1:
-        refuse_other_types([column.values for column in columns], what)
-    return joined(columns).compact()
-
-
-def refuse_other_types(files: Sequence[Sequence], what: str) -> None:
-    """Refuse files whose values are of different types, and so cannot be equal."""
-    kinds = [{isinstance(value, str) for value in values} for values in files]
-    if {True} in kinds and {False} in kinds:
-        raise ValueError(f"the {what} are text in some files and not in others, so they would never match")
-    # pandas writes whole numbers with a point in just those files in which the column has a gap.
-    pointed = [values for values in files if all(str(value).endswith(".0") for value in values)]
-    wholes = {value[:-2] for values in pointed for value in values if isinstance(value, str)}
-    if wholes and (twins := wholes.intersection(chain.from_iterable(files))):
-        raise ValueError(
-            f"the {what} are written like '{min(twins)}.0' in some files and like {min(twins)!r} in others, "
-            "so they would never match: save them all in one way"
-        )
-
-
-def _labels(ids: Column, labels: Column, locate: Callable[[int], str]) -> list:
-    """The one label of each sequence. Its other rows may be blank."""
-    rows = np.flatnonzero(~labels.blanks())
-    owners, codes = ids.codes[rows], labels.codes[rows]
-    chosen = np.full(len(ids.values), BLANK)
-    chosen[owners[::-1]] = codes[::-1]
-    if (clashes := np.flatnonzero(chosen[owners] != codes)).size:
-        row = int(rows[clashes[0]])
-        raise ValueError(
-            f"{locate(row)}: sequence {_cell(ids, row)} has the label {_cell(labels, row)}, "
-            f"and elsewhere the label {excerpt(labels.values[chosen[ids.codes[row]]])}"
-        )
-    return [None if code == BLANK else labels.values[code] for code in chosen.tolist()]
+    cell = column.take(np.array([row]))
+    values = [None if code == BLANK else cell.values[code] for code in cell.codes.tolist()]
+    return excerpt(values[0] if cell.sizes is None else values)

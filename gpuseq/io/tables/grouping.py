@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.io.tables.columns import BLANK, Column
+from gpuseq.io.tables.dates import ranks
 from gpuseq.sequences import ragged
 
 # Rows are dealt into blocks of whole sequences, and sorted there. A block stays in the cache, so the
-# time per row does not grow with the table; and its sequences fit 16 bits, which NumPy sorts by radix.
+# time per row does not grow with the table.
 BLOCK_BITS = 16
 STRETCH = 1 << 17
 
@@ -30,35 +32,55 @@ def sorted_ids(ids: Column) -> Column:
 
 
 def grouped(
-    owners: NDArray[np.int32], keys: NDArray, codes: NDArray[np.int32]
+    owners: NDArray[np.int32], sequences: int, keys: NDArray, codes: NDArray[np.int32]
 ) -> Iterator[tuple[NDArray, ...]]:
     """Yield the lengths, set sizes and codes of a few sequences at a time, in order.
 
     Row `i` puts item `codes[i]` in the set at time `keys[i]` of sequence `owners[i]`. A blank code
-    makes the set and puts nothing in it. Every sequence has a row. The arrays are reordered in place.
+    makes the set and puts nothing in it. The arrays are reordered in place.
     """
-    windows = ragged.offsets_of(np.bincount(owners))[:-1] >> BLOCK_BITS
-    firsts = _runs(windows)
+    firsts = _runs(ragged.offsets_of(np.bincount(owners, minlength=sequences))[:-1] >> BLOCK_BITS)
     count = len(firsts) - 1
     piles = _deal(ragged.owners(firsts).astype(np.min_scalar_type(count)), count, owners, keys, codes)
-    for block, first in enumerate(firsts[:-1].tolist()):
-        _, rows = ragged.select(piles, np.arange(block, len(piles) - 1, count))
-        local, times, members = (owners[rows] - first).astype(np.uint16), keys[rows], codes[rows]
-        order = np.argsort(times)
-        order = order[np.argsort(local[order], kind="stable")]
-        local, members = local[order], members[order]
-        offsets = _runs(local, times[order])
-        lengths = np.bincount(local[offsets[:-1]])
-        if (blanks := np.flatnonzero(members == BLANK)).size:
-            offsets, members = offsets - np.searchsorted(blanks, offsets), np.delete(members, blanks)
-        offsets, members = ragged.sorted_unique_rows(offsets, members)
-        yield lengths, np.diff(offsets).astype(np.int32), members
+    item_bits = int(codes.max(initial=0) + 1).bit_length()
+    for block, (first, last) in enumerate(pairwise(firsts.tolist())):
+        spans = [slice(*piles[pile : pile + 2]) for pile in range(block, len(piles) - 1, count)]
+        local, times, members = (np.concatenate([c[span] for span in spans]) for c in (owners, keys, codes))
+        yield _sorted_block(local - first, last - first, times, members, item_bits)
+
+
+def _sorted_block(
+    owners: NDArray, sequences: int, times: NDArray, codes: NDArray, item_bits: int
+) -> tuple[NDArray, ...]:
+    """Each row's sequence, time and item are packed into one integer, so that one sort orders all three."""
+    room = 63 - item_bits - sequences.bit_length()
+    if len(times) and times.dtype.kind == "i" and (int(times.max()) - int(times.min())).bit_length() <= room:
+        packed = np.subtract(times, times.min(), dtype=np.int64)
+    else:
+        packed = ranks(times)
+    time_bits = int(packed.max(initial=0)).bit_length()
+    if time_bits > room:
+        raise ValueError(
+            "the table has too many distinct times and items to sort: group the times by period="
+        )
+    packed |= owners.astype(np.int64) << time_bits
+    packed <<= item_bits
+    packed |= codes - BLANK
+    packed.sort()
+    packed = packed[_runs(packed)[:-1]]
+    members = (packed & ((1 << item_bits) - 1)).astype(np.int32) + BLANK
+    packed >>= item_bits
+    offsets = _runs(packed)
+    lengths = np.bincount(packed[offsets[:-1]] >> time_bits, minlength=sequences)
+    if (blanks := np.flatnonzero(members == BLANK)).size:
+        offsets, members = offsets - np.searchsorted(blanks, offsets), np.delete(members, blanks)
+    return lengths, np.diff(offsets).astype(np.int32), members
 
 
 def _deal(blocks: NDArray, count: int, owners: NDArray, *others: NDArray) -> NDArray[np.int64]:
     """Sort each stretch of rows into `count` piles, one for each block. Returns the offsets of all piles."""
     sizes = []
-    for start in range(0, len(owners), STRETCH):
+    for start in range(0, max(len(owners), 1), STRETCH):
         stretch = slice(start, start + STRETCH)
         piles = blocks[owners[stretch]]
         order = np.argsort(piles, kind="stable")
@@ -68,8 +90,8 @@ def _deal(blocks: NDArray, count: int, owners: NDArray, *others: NDArray) -> NDA
     return ragged.offsets_of(np.concatenate(sizes))
 
 
-def _runs(*columns: NDArray) -> NDArray[np.int64]:
-    """The offsets of the runs of rows that are equal in every column."""
-    starts = np.ones(len(columns[0]) + 1, bool)
-    starts[1:-1] = np.logical_or.reduce([column[1:] != column[:-1] for column in columns])
+def _runs(values: NDArray) -> NDArray[np.int64]:
+    """The offsets of the runs of equal values."""
+    starts = np.ones(len(values) + 1, bool)
+    starts[1:-1] = values[1:] != values[:-1]
     return np.flatnonzero(starts)

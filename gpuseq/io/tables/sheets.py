@@ -1,161 +1,139 @@
-"""Event tables as people save them: CSV, TSV and Excel workbooks. Every cell is text."""
+"""What CSV files and workbooks share: a header that may lie under a title, and cells that people typed."""
 
-import csv
 import re
-import unicodedata
-from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
-from itertools import chain, islice
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-from gpuseq.io.csv_output import unguarded
-from gpuseq.io.formats.text import open_text
+import numpy as np
+
+from gpuseq.io.csv_output import clean
 from gpuseq.io.options import Options
-from gpuseq.io.tables.columns import Column, factorize
+from gpuseq.io.tables.arrow import Cells, events_of
+from gpuseq.io.tables.columns import Column, is_placeholder
 from gpuseq.io.tables.events import Events
+from gpuseq.io.tables.header import Header, Layout, by_position
+from gpuseq.support.text import excerpt
 
-SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 HEADER_WITHIN = 100
-_UNSEEN = str.maketrans("\u00a0\u202f", "  ", "\u200b\ufeff")
 
-Row = tuple[int, Sequence[str]]
-
-
-def has_named_columns(path: Path, options: Options) -> bool:
-    with open_text(path, options.encoding) as file:
-        _, (_, header) = _layout(file, options)
-    return options.count_in(header) == len(options.columns)
+# The number of a line or row, and its cells.
+Row: TypeAlias = tuple[int, Sequence[str]]
 
 
-def read_csv(path: Path, options: Options) -> Events:
-    with open_text(path, options.encoding) as file:
-        separator, (line, header) = _layout(file, options)
-        file.seek(0)
-        rows = _csv_rows(islice(file, line, None), separator, line)
-        events = _events(header, rows, options, "line")
-    events.notes["table"] = f"separated by {SEPARATORS[separator]}, with the header on line {line}"
-    return events
+class Top(NamedTuple):
+    """A table's header, and the number of its line or row. With no header, those are blanks and 0."""
+
+    number: int
+    names: Sequence[str]
+    fit: tuple[bool, int, int]
+
+    @property
+    def suits(self) -> bool:
+        return self.fit[0]
 
 
-def _layout(lines: Iterable[str], options: Options) -> tuple[str, Row]:
-    """The separator and header under which the named columns are found."""
-    head = list(islice(lines, HEADER_WITHIN))
-    headers = {separator: _header(_head_rows(head, separator), options) for separator in SEPARATORS}
-    return max(headers.items(), key=lambda entry: _fit(entry[1][1], options))
+def find_top(rows: Iterable[Row], options: Options) -> Top:
+    """The first row that has the named columns. `fit` ranks the results for other separators or sheets."""
+    cleaned = ((number, list(map(clean, cells))) for number, cells in rows)
+    if by_position(options) or options.header is False:
+        return _top_by_position([row for row in cleaned if any(row[1])], options)
+    best = Top(0, [], (False, 0, 0))
+    for number, cells in cleaned:
+        if (header := Header(cells)).suits(options):
+            return Top(number, cells, (True, 0, 0))
+        # The row that looks most like a header is the one to show in the error.
+        fit = False, header.count(options), sum(any(map(str.isalpha, cell)) for cell in cells)
+        best = Top(number, cells, fit) if fit > best.fit else best
+    return best
 
 
-def _head_rows(lines: list[str], separator: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    try:
-        for cells in reader:
-            yield reader.line_num, cells
-    except csv.Error:
-        return
+def _top_by_position(rows: list[Row], options: Options) -> Top:
+    """The first row of the table's usual width, which may still turn out to be data."""
+    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1) or Counter([min(len(rows), 1)])
+    width = max(widths) if options.wide else widths.most_common(1)[0][0]
+    numbers = [int(number) for name in options.columns for number in re.findall("[0-9]+", str(name))]
+    full = [row for row in rows if len(row[1]) == width]
+    number, cells = next((row for row in full if sum(map(bool, row[1])) > 1), (0, [""] * width))
+    return Top(number, cells, (max(numbers, default=0) < width and bool(full), 0, len(full)))
 
 
-def _csv_rows(lines: Iterable[str], separator: str, above: int) -> Iterator[Row]:
-    # Only the strict reader notices a stray quote, which would swallow rows; but it also
-    # refuses spaces after a closing quote.
-    padding = re.compile(f'(?<!")" +(?=[{separator}]|$)')
-    lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = above + 1 + reader.line_num
-    except csv.Error as error:
-        raise ValueError(f"line {line}: a quote is not closed where it should be ({error})") from None
-
-
-def read_xlsx(path: Path, options: Options) -> Events:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            names = [name for name in book.sheet_names if options.sheet in (None, name)]
-            if not names:
-                raise ValueError(f"it has no sheet {options.sheet!r}; its sheets are {book.sheet_names}")
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                for name in names
-            }
-    except CalamineError as error:
-        raise ValueError(f"it is not a whole Excel workbook: {error}") from None
-    headers = {name: _header(_sheet_rows(rows[:HEADER_WITHIN], 0), options) for name, rows in sheets.items()}
-    name = max(names, key=lambda name: _fit(headers[name][1], options))
-    row, header = headers[name]
-    options = options.for_header(header)
-    options.positions_in(header)
-    if len(rivals := [n for n in names if options.count_in(headers[n][1]) == len(options.columns)]) > 1:
-        raise ValueError(f"the sheets {rivals} all have these columns: choose one with sheet= (--sheet)")
-    events = _events(header, _sheet_rows(sheets[name][row:], row), options, "row")
-    events.notes["table"] = f"sheet {name!r}, with the header in row {row}"
-    return events
-
-
-def _sheet_rows(rows: Iterable[Sequence[Any]], above: int) -> Iterator[Row]:
-    """A workbook holds every number as a float, and shows a whole one without its point."""
-    for number, cells in enumerate(rows, above + 1):
-        yield number, [_whole(c) if isinstance(c, float) and c.is_integer() else str(c) for c in cells]
-
-
-def _whole(number: float) -> str:
-    # Past 2**53, int() alone would make up digits that nobody typed.
-    return str(int(Decimal(repr(number))))
-
-
-def _header(rows: Iterable[Row], options: Options) -> Row:
-    """The header is the first row with the most of the named columns, or failing that the most cells."""
-    cleaned = ((number, list(map(_clean, cells))) for number, cells in rows)
-    return max(cleaned, key=lambda row: _fit(row[1], options), default=(0, []))
-
-
-def _fit(cells: Sequence[str], options: Options) -> tuple[int, int]:
-    options = options.for_header(cells)
-    found = options.count_in(cells)
-    return found, 0 if 0 < found == len(options.columns) else sum(any(map(str.isalpha, c)) for c in cells)
-
-
-def _clean(cell: str) -> str:
-    """What cannot be seen in a spreadsheet makes no difference: padding, no-break spaces, how é is coded."""
-    if not cell.isascii():
-        cell = unicodedata.normalize("NFC", cell).translate(_UNSEEN)
-    return unguarded(cell.strip())
-
-
-def _events(header: Sequence[str], rows: Iterable[Row], options: Options, unit: str) -> Events:
-    if not any(header):
+def settled(top: Top, rows: Iterable[Row], options: Options) -> tuple[int, Layout]:
+    """The number of the header's row, or 0 if there is none, and the named columns."""
+    if options.header is False or (by_position(options) and not _is_header(top, rows, options)):
+        return 0, Header([""] * len(top.names)).layout(options)
+    if not any(top.names):
         raise ValueError("it has no header row that names its columns")
-    options = options.for_header(header)
-    positions = options.positions_in(header)
-    numbers, pick = array("q"), itemgetter(*(positions[name] for name in options.columns))
-    time = positions[options.time]
+    return top.number, Header(top.names).layout(options)
 
-    def named_cells() -> Iterator[tuple[str, ...]]:
-        width, no_time = len(header), ("", header[time])
-        for number, cells in rows:
-            if len(cells) != width or cells[time].strip() in no_time:
-                seen = list(map(_clean, cells))
-                # Files that were joined end to end repeat their header.
-                if not any(seen) or seen == header:
-                    continue
-                # Some programs end every row with a separator, but not the header; or the reverse.
-                if not numbers and not any([*seen[len(header) :], *header[len(cells) :]]):
-                    width = len(cells)
-                if len(cells) != width:
-                    raise ValueError(
-                        f"{unit} {number}: the rows above have {width} cells, and this row {len(cells)}"
-                    )
-            numbers.append(number)
-            yield pick(cells)
 
-    codes, texts = factorize(chain.from_iterable(named_cells()))
-    cells = Column(codes, texts).replaced(_clean(text) or None for text in texts)
-    by_column = cells.codes.reshape(-1, len(options.columns)).T
-    ids, times, *items = (Column(codes, cells.values).compact() for codes in by_column)
-    labels = None if options.label is None else items.pop()
-    return Events(ids, times, items, labels, lambda row: f"{unit} {numbers[row]}")
+def _is_header(top: Top, rows: Iterable[Row], options: Options) -> bool:
+    """Whether a row is unlike the data below it. Its time tells; or else all of its named cells."""
+    if options.header or not top.number:
+        return bool(top.number)
+    layout = Header([""] * len(top.names)).layout(options)
+    below = [list(map(clean, cells)) for number, cells in rows if number > top.number]
+    columns = {at: [row[at] for row in below if at < len(row) and row[at]] for at in layout.positions}
+    recurs = any(top.names[at] in cells for at, cells in columns.items())
+    # pandas heads columns that have no names with their numbers.
+    if list(filter(None, top.names)) == list(map(str, range(sum(map(bool, top.names))))):
+        if layout.sequence is None or top.names[layout.sequence] not in columns[layout.sequence]:
+            return True
+    elif layout.time is not None:
+        return _heads_numbers(top.names[layout.time], columns[layout.time])
+    elif recurs:
+        return False
+    elif any(cells and _heads_numbers(top.names[at], cells) for at, cells in columns.items()):
+        return True
+    elif any(top.names[at][:1].isdigit() for at in columns):
+        return False
+    raise ValueError(
+        f"its first row, {excerpt(top.names)}, may be a header or data: "
+        "pass header=True (--header) or header=False (--no-header)"
+    )
+
+
+def _heads_numbers(cell: str, below: list[str]) -> bool:
+    """Whether a cell is a word of its own kind, above cells that all hold digits."""
+
+    def shape(text: str) -> str:
+        return re.sub(r"[^\W0-9_]+", "a", re.sub("[0-9]+", "0", text))
+
+    shapes = {shape(text) for text in below if not is_placeholder(text) and text != cell}
+    is_word = shape(cell).lstrip("#_").startswith("a") and not is_placeholder(cell)
+    return is_word and shape(cell) not in shapes and all("0" in other for other in shapes)
+
+
+def columns_of(rows: Iterable[Row], layout: Layout) -> dict[int, Cells]:
+    """The named columns of rows that Python has parsed."""
+    positions = layout.positions
+    pick = itemgetter(*positions, 0)
+    cells = Column.of(chain.from_iterable(pick(cells) for _, cells in rows))
+    codes = cells.codes.reshape(-1, len(positions) + 1).T
+    columns = (Column(np.ascontiguousarray(column), cells.values).compact() for column in codes)
+    return dict(zip(positions, columns, strict=False))
+
+
+def sheet_events(
+    cells: Mapping[int, Cells], layout: Layout, options: Options, locate: Callable[[int], str]
+) -> Events:
+    """The events, without the rows that are empty in the named columns or that repeat the header."""
+    table = events_of(cells.__getitem__, layout, options, locate)
+    table.ids, table.times, table.labels = map(_cleaned, (table.ids, table.times, table.labels))
+    table.items = list(map(_cleaned, table.items))
+    positions = [layout.sequence, layout.time, *layout.items]
+    columns = zip(positions, [table.ids, table.times, *table.items], strict=True)
+    empty, repeated = np.ones(len(table), bool), np.ones(len(table), bool)
+    for position, column in columns:
+        if position is not None:
+            empty &= column.blanks()
+            repeated &= isinstance(column, Column) and column.holding(layout.names[position].__eq__)
+    return table.take(np.flatnonzero(~(empty | repeated))) if empty.any() or repeated.any() else table
+
+
+def _cleaned(column: Any) -> Any:
+    if not isinstance(column, Column) or (texts := list(map(clean, column.values))) == column.values:
+        return column
+    return column.replaced(text or None for text in texts)

@@ -1,5 +1,9 @@
-"""The model file: safetensors, with all that is not a tensor as JSON under the header's key "gpuseq"."""
+"""The model file: safetensors, with all that is not a tensor as JSON under the header's key "gpuseq".
 
+From version 2 on, that JSON has a `checksum`: the SHA-256 of the rest of it and of the tensors.
+"""
+
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -8,13 +12,14 @@ from typing import Any, NoReturn
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from gpuseq.io.values import check_version, tagged, untagged
 from gpuseq.measure import Measure
 from gpuseq.support.files import replacing
 
-VERSION = 1
+VERSION = 2
 _FUNCTION = "<function>"
 
 
@@ -24,6 +29,7 @@ def write_model(path: str | os.PathLike[str], tensors: dict[str, Tensor], settin
         "items": list(map(tagged, settings["items"])),
         "measure": _stored_measure(settings["measure"]),
     }
+    stored["checksum"] = _checksum(tensors, stored)
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {"gpuseq": json.dumps(stored)}))
 
@@ -36,14 +42,46 @@ def reading_model(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Tens
     try:
         with safetensors.safe_open(path, "pt") as file:
             stored = json.loads((file.metadata() or {})["gpuseq"])
-            check_version(stored.pop("version"), VERSION)
+            check_version(stored["version"], VERSION)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        checksum = stored.pop("checksum", None)
+        if stored["version"] == 1 and checksum is None:
+            is_whole = not _has_zeroed_tail(tensors)
+        else:
+            is_whole = checksum == _checksum(tensors, stored)
+        if not is_whole:
+            raise ValueError("it is damaged, and no longer holds what was saved")
         items, measure = list(map(untagged, stored["items"])), _loaded_measure(stored["measure"])
         yield tensors, stored | {"items": items, "measure": measure}
-    except (safetensors.SafetensorError, KeyError, TypeError, AttributeError, RuntimeError) as error:
+    except (
+        safetensors.SafetensorError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        IndexError,
+        RuntimeError,
+    ) as error:
         raise ValueError(f"{path} is not a gpuseq model, or is damaged") from error
     except ValueError as error:
         raise ValueError(f"cannot load the model {path}: {error}") from error
+
+
+def _checksum(tensors: dict[str, Tensor], stored: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(stored).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _has_zeroed_tail(tensors: dict[str, Tensor]) -> bool:
+    """The usual damage of a crash, which shows without a checksum, as the file ends with the item table.
+
+    Its numbers start at random, so the last is 0 only if someone has cleared that item in every block.
+    Where the zeros reach further back, they also clear a spread, which no model can divide by.
+    """
+    last_item = tensors["table"][:, -1]
+    return bool((last_item[-1, -1] == 0 and last_item.any()) or not tensors["summary.spread"].all())
 
 
 def _stored_measure(measure: Measure) -> dict[str, Any]:

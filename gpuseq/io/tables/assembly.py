@@ -1,0 +1,168 @@
+"""Join the tables of one or more files into `Sequences`."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from gpuseq.io.options import Options
+from gpuseq.io.tables import lists
+from gpuseq.io.tables.columns import BLANK, Column, is_placeholder, joined
+from gpuseq.io.tables.events import KEEP, Events, cell_text, flattened
+from gpuseq.io.tables.grouping import grouped, sorted_ids
+from gpuseq.io.tables.times import time_keys
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.packing import pack
+from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
+from gpuseq.support.text import excerpt
+
+_POINTED_WHOLE = re.compile(r"^(-?[0-9]+)[.,]0+$", re.MULTILINE)
+_ROUNDED = re.compile(r"^[1-9][.,][0-9]{1,5}E\+[1-9][0-9]$", re.MULTILINE)
+
+
+def assemble(tables: list[Events], options: Options, notes: dict[str, str]) -> Sequences:
+    """Join tables into sequences, and add to `notes` how. `tables` is emptied, to free the memory early."""
+    _flatten_all(tables, options, notes)
+    if not tables:
+        return pack([], labels=None if options.label is None else [])
+    ids = sorted_ids(_across_files([table.ids for table in tables], "ids"))
+    labelled = [table.labels for table in tables if table.labels is not None]
+    labels = _labels(ids, _across_files(labelled, "labels"), _locator(tables)) if labelled else None
+    names, owners = ids.values, ids.codes
+    del ids
+    # A row with no time only says that its sequence exists.
+    if (untimed := np.concatenate([table.times.blanks() for table in tables])).any():
+        owners = owners[~untimed]
+        tables[:] = [table.take(np.flatnonzero(~table.times.blanks())) for table in tables]
+    items = _across_files([table.items[0] for table in tables], "items")
+    if not all(table.written for table in tables):
+        if options.missing != "keep":
+            _refuse_respelled_ids(names)
+        if options.item_separator is None and "item cells" not in notes:
+            lists.refuse_unsplit(items.values)
+
+    parts, order = [table.times for table in tables], tables[0].declared_order
+    order = order if all(table.declared_order == order for table in tables) else []
+    if not len(owners) or all(table.layout and table.layout.time is None for table in tables):
+        if options.period or options.date_format:
+            raise ValueError("period= and date_format= need a column of times")
+        keys = np.concatenate([part.values for part in parts]) if len(owners) else owners
+        notes["grouping"] = f"a set for each {'step' if options.wide else 'row'}"
+    else:
+        keys, notes["times"] = time_keys(parts, order, options, _locator(tables))
+        notes["grouping"] = f"a set for each {options.period or 'time'}"
+    tables.clear()
+    del parts, untimed
+
+    blocks, vocabulary = list(grouped(owners, len(names), keys, items.codes)), tuple(items.values)
+    del owners, keys, items
+    lengths, sizes, codes = map(np.concatenate, zip(*blocks, strict=True))
+    del blocks
+    if lengths.max() > MAX_LENGTH or sizes.max(initial=0) > MAX_SET_SIZE:
+        raise ValueError(
+            f"sequence {excerpt(names[int(lengths.argmax())])} has {lengths.max():,} sets, and the largest "
+            f"set {sizes.max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
+        )
+    # The sets are sorted already, and `from_codes` would take as much memory again to make sure.
+    X = Sequences(ragged.offsets_of(lengths), ragged.offsets_of(sizes), codes, vocabulary, np.empty(0), None)
+    return pack(X, names, labels)
+
+
+def _flatten_all(tables: list[Events], options: Options, notes: dict[str, str]) -> None:
+    """Flatten each table where it stands in the list, and take out those that are left with no rows."""
+    starts = ragged.offsets_of(list(map(len, tables))).tolist()
+    tables[:] = [table.numbered(start) for table, start in zip(tables, starts, strict=False)]
+    if options.wide:
+        _refuse_repeated_ids(tables, options)
+    flat, gaps = zip(*(flattened(table, options) for table in tables), strict=True)
+    tables[:] = filter(len, flat)
+    notes |= {topic: text for table in flat for topic, text in table.notes.items()}
+    notes["rows"] = f"{starts[-1]:,}"
+    if count := sum(gap.rows for gap in gaps if gap):
+        unit = "cell" if options.wide else "row"
+        if options.missing != "skip":
+            raise ValueError(
+                f"{count:,} {unit}{' has' if count == 1 else 's have'} no id, time or item; "
+                f"the first is {next(filter(None, gaps)).describe()}"
+            )
+        notes["rows"] += f"; skipped {count:,} {unit}{'s' * (count > 1)} for lack of an id, time or item"
+
+
+def _locator(tables: list[Events]) -> Callable[[int], str]:
+    """`locate` for the rows of all tables, end to end."""
+    starts = ragged.offsets_of(list(map(len, tables))).tolist()
+
+    def locate(row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return tables[at].locate(row - starts[at])
+
+    return locate
+
+
+def _refuse_repeated_ids(tables: list[Events], options: Options) -> None:
+    ids = joined([table.ids for table in tables])
+    repeats = ~ids.blanks() & (options.missing == "keep" or ~ids.holding(is_placeholder))
+    repeats[np.unique(ids.codes, return_index=True)[1]] = False
+    if repeats.any():
+        row = int(repeats.argmax())
+        raise ValueError(
+            f"{_locator(tables)(row)}: the id {cell_text(ids, row)} has another row, and a wide table has "
+            "one for each sequence. Leave out sequence= (--sequence) to number the rows instead"
+        )
+
+
+def _refuse_respelled_ids(ids: Sequence) -> None:
+    """Refuse ids that a program has rewritten, so that one became two, or two became one."""
+    texts = {id for id in ids if isinstance(id, str)}
+    all_texts, advice = "\n".join(texts), f"save them as they were typed, or pass {KEEP} to take them so"
+    twins = [(id, str(id)) for id in ids if not isinstance(id, str)] if 0 < len(texts) < len(ids) else []
+    if "." in all_texts or "," in all_texts:
+        twins += sorted((match[0], match[1]) for match in _POINTED_WHOLE.finditer(all_texts))
+        if rounded := _ROUNDED.findall(all_texts):
+            raise ValueError(f"a spreadsheet has rounded ids such as {min(rounded)!r}: {advice}")
+    for id, twin in twins:
+        if twin in texts:
+            raise ValueError(
+                f"the ids are written like {id!r} in some rows and like {twin!r} in others, "
+                f"so they would never match: {advice}"
+            )
+
+
+def _across_files(columns: list[Column], what: str) -> Column:
+    if len(columns) > 1:
+        columns = [column.compact() for column in columns]
+        refuse_other_types([column.values for column in columns], what)
+        return joined(columns)
+    return columns[0].compact()
+
+
+def refuse_other_types(files: Sequence[Sequence], what: str) -> None:
+    """Refuse files whose values are of different types, and so cannot be equal."""
+    kinds = [{isinstance(value, str) for value in values} for values in files]
+    if {True} in kinds and {False} in kinds:
+        raise ValueError(f"the {what} are text in some files and not in others, so they would never match")
+    # pandas writes whole numbers with a point in just those files in which the column has a gap.
+    pointed = [values for values in files if all(str(value).endswith(".0") for value in values)]
+    wholes = {value[:-2] for values in pointed for value in values if isinstance(value, str)}
+    if wholes and (twins := wholes.intersection(chain.from_iterable(files))):
+        raise ValueError(
+            f"the {what} are written like '{min(twins)}.0' in some files and like {min(twins)!r} in others, "
+            "so they would never match: save them all in one way"
+        )
+
+
+def _labels(ids: Column, labels: Column, locate: Callable[[int], str]) -> list:
+    """The one label of each sequence. Its other rows may be blank."""
+    rows = np.flatnonzero(~labels.blanks())
+    owners, codes = ids.codes[rows], labels.codes[rows]
+    chosen = np.full(len(ids.values), BLANK)
+    chosen[owners[::-1]] = codes[::-1]
+    if (clashes := np.flatnonzero(chosen[owners] != codes)).size:
+        row = int(rows[clashes[0]])
+        raise ValueError(
+            f"{locate(row)}: sequence {cell_text(ids, row)} has the label {cell_text(labels, row)}, "
+            f"and elsewhere the label {excerpt(labels.values[chosen[ids.codes[row]]])}"
+        )
+    return [None if code == BLANK else labels.values[code] for code in chosen.tolist()]

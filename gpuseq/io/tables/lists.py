@@ -1,0 +1,83 @@
+"""Cells of text that hold several items, such as `['a', 'b']` or `E11, I10`."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+from gpuseq.io.tables.columns import Column
+from gpuseq.support.text import excerpt
+
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
+# Lists, sets and tuples as Python, NumPy, JSON and R print them.
+_QUOTED_LIST = re.compile(rf"(?:[\[{{]|c?\()\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+[\]}})]|set\(\)")
+_BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\)")
+_DECIMAL = re.compile(r"[^,]*[0-9],[0-9]+[^,]*")
+
+
+def split(column: Column, separator: str | None) -> Column:
+    """The column as lists, given a separator or if every cell is a list of quoted items.
+
+    An empty separator leaves every cell whole.
+    """
+    if column.sizes is not None or separator == "":
+        return column
+    if separator is None:
+        texts = column.values
+        if not all(isinstance(text, str) and _QUOTED_LIST.fullmatch(text) for text in texts):
+            return column
+        if not any(map(_QUOTED.search, texts)):
+            return column
+    members = [_members(value, separator) if isinstance(value, str) else [value] for value in column.values]
+    # The list after the last one is for blank cells, whose code is -1.
+    return Column.of_lists([*members, [None]]).take(column.codes % (len(members) + 1))
+
+
+def _members(cell: str, separator: str | None) -> list[str]:
+    if _QUOTED_LIST.fullmatch(cell):
+        return list(map(_unquoted, _QUOTED.findall(cell)))
+    inside = cell[1:-1] if _BRACKETED.fullmatch(cell) else cell
+    return list(filter(None, map(str.strip, inside.split(separator))))
+
+
+def _unquoted(text: str) -> str:
+    if "\\" in text:
+        for decode in json.loads, ast.literal_eval:
+            with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
+                return decode(text)
+    return text[1:-1]
+
+
+def refuse_unsplit(items: Sequence) -> None:
+    """Refuse items that are evidently lists of items. Names that merely hold a comma pass."""
+    texts = [item for item in items if isinstance(item, str)]
+    all_texts = "\n".join(texts)
+    for separator in ",;| ":
+        if separator in all_texts and (example := _evident_list(texts, separator)):
+            raise ValueError(
+                f"cells such as {excerpt(example)} look like lists of items: pass item_separator="
+                f"{separator!r} (--item-separator) to split them, or item_separator='' to keep each whole"
+            )
+
+
+def _evident_list(texts: list[str], separator: str) -> str | None:
+    lists = {text: _members(text, separator) for text in texts if separator in text}
+    lists = {text: parts for text, parts in lists.items() if len(parts) > 1}
+    if 10 * len(lists) < len(texts) or all(map(_DECIMAL.fullmatch, lists)):
+        return None
+    if quoted := [text for text in lists if text[0] == "[" and _QUOTED_LIST.fullmatch(text)]:
+        return quoted[0]
+    # Names are full of spaces, so only codes, which hold digits, can be told to be lists by them.
+    if separator == " " and not all(re.search(r"[0-9][^,]*$", p) for parts in lists.values() for p in parts):
+        return None
+    # Bins and pairs, such as [0, 10], always have two parts. Lists in brackets vary in length.
+    if all(map(_BRACKETED.fullmatch, texts)):
+        lengths = {len(_members(text, separator)) for text in texts}
+        return max(lists, key=len) if len(lengths) > 1 else None
+    # An item of a list also stands alone, or both first and later. The parts of a name keep their places.
+    firsts, later = {parts[0] for parts in lists.values()}, {p for parts in lists.values() for p in parts[1:]}
+    moving = (firsts & later).union(texts)
+    moves = [part in moving for parts in lists.values() for part in parts]
+    return next(iter(lists)) if 2 * sum(moves) > len(moves) else None

@@ -1,0 +1,101 @@
+"""Tell dates written as digits, such as 31012024, from numbers such as order numbers and day counts.
+
+Digits that all make a date with a year of four digits are dates. Shorter forms, such as 310124, are
+also what ordinary numbers look like, so the user is asked wherever the two readings differ.
+"""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpuseq.io.tables.dates import Dates, Unreadable, same_order
+
+_CLOCKS = ("", "%H%M", "%H%M%S")
+_FULL = [day + clock for day in ("%Y%m%d", "%d%m%Y", "%m%d%Y") for clock in (*_CLOCKS, "%H")]
+_SHORT = [*(day + clock for day in ("%d%m%y", "%m%d%y", "%y%m%d") for clock in _CLOCKS), "%m%Y", "%V%G"]
+_LOWEST = 10_100
+_SAMPLE = 500
+_YEAR_POINT_MONTH = re.compile(r"((?:19|20)[0-9]{2})[.,](1[0-2]|[1-9])")
+
+
+def may_be_packed(numbers: NDArray[np.int64]) -> bool:
+    """A quick look at a sample, which spares most columns a search for their distinct values."""
+    if numbers.max() < _LOWEST:
+        return False
+    sample = np.unique(numbers[:: 1 + len(numbers) // _SAMPLE])
+    return any(np.isnat(_dates(sample, layout)).mean() < 0.75 for layout in _FULL + _SHORT)
+
+
+def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
+    """Each way to read distinct numbers as dates. There is none if they are plain numbers."""
+    full = {layout: _dates(numbers, layout) for layout in _FULL}
+    fits = {layout: ~np.isnat(dates) for layout, dates in full.items()}
+    if found := [Dates(layout, full[layout], np.timedelta64(0)) for layout in _FULL if fits[layout].all()]:
+        return found
+    best = max(_FULL, key=lambda layout: fits[layout].sum())
+    fit, fit_any = fits[best], np.logical_or.reduce(list(fits.values()))
+    if best.startswith("%Y"):
+        # Many order numbers start with their year, and a run of them can fill one month but not two.
+        months = np.unique(full[best][fit].astype("M8[M]"))
+        are_dates = fit_any.all() or (fit.mean() >= 0.9 and len(months) > 1)
+    else:
+        are_dates = fit_any.mean() > 0.5 and _years_are_close(numbers[fit], full[best][fit], best)
+    if are_dates:
+        advice = "Correct it, or pass date_format='number' (--date-format) if these are not dates"
+        raise Unreadable(int(fit.argmin()), f"is no date like the others, which fit {best!r}", advice=advice)
+
+    if not np.isnat(_dates(numbers, "%Y%m")).any():
+        return []
+    for layout in _SHORT:
+        dates = _dates(numbers, layout)
+        fit = ~np.isnat(dates)
+        if fit.mean() < 0.75 or not _years_are_close(numbers[fit], dates[fit], layout):
+            continue
+        if not same_order(numbers[fit], dates[fit]):
+            raise _undecided(int(fit.argmax()), layout)
+    return []
+
+
+def refuse_pointed_months(texts: list[str]) -> None:
+    """As numbers, 2023.1 and 2023.10 are equal, and 2023.11 comes before 2023.2."""
+    months = [_YEAR_POINT_MONTH.fullmatch(text) for text in texts]
+    if all(months):
+        as_months = np.array([int(month[1]) * 12 + int(month[2]) for month in months if month])
+        if not same_order(np.array([float(text.replace(",", ".")) for text in texts]), as_months):
+            raise _undecided(max(range(len(texts)), key=lambda at: len(texts[at])), f"%Y{texts[0][4]}%m")
+    elif tenths := {text[:-1] for text in texts if text.endswith(".10")}.intersection(texts):
+        raise _undecided(texts.index(f"{min(tenths)}0"), "%G.%V")
+
+
+def _undecided(position: int, layout: str) -> Unreadable:
+    return Unreadable(
+        position,
+        "may be a number or a date, and the two give different orders",
+        advice=f"Pass date_format={layout!r} or the like (--date-format) for dates, or 'number' for numbers",
+    )
+
+
+def _years_are_close(numbers: NDArray, dates: NDArray, layout: str) -> bool:
+    """Dates share a few years. A counter's last digits, read as a year, scatter over a century."""
+    years = np.ptp(dates.astype("M8[Y]").view(np.int64))
+    # The digits of the time of day say nothing about the span of days.
+    span = np.ptp(numbers) // 100 ** len(re.findall("[HMS]", layout))
+    return bool(years < max(span / 365, min(len(numbers) / 2, 30)))
+
+
+def _dates(numbers: NDArray[np.int64], layout: str) -> NDArray[np.datetime64]:
+    """The numbers as dates of 1900 to 2099, with NaT for those that are none."""
+    parts: dict[str, NDArray | int] = {"m": 1, "d": 1, "V": 1, "H": 0, "M": 0, "S": 0}
+    rest = numbers
+    for letter in layout[::-2]:
+        rest, parts["Y" if letter == "G" else letter] = np.divmod(rest, 10_000 if letter in "YG" else 100)
+    # As in strptime, years of two digits run from 1969 to 2068.
+    year = np.asarray(parts["Y"] if "Y" in parts else (parts["y"] + 31) % 100 + 1969)
+    month = ((year - 1970) * 12 + parts["m"] - 1).astype("M8[M]")
+    day = month.astype("M8[D]") + (parts["d"] - 1)
+    valid = (rest == 0) & (year >= 1900) & (year < 2100) & (day.astype("M8[M]") == month)
+    for letter, low, high in ("m", 1, 12), ("V", 1, 53), ("H", 0, 23), ("M", 0, 59), ("S", 0, 59):
+        valid &= (parts[letter] >= low) & (parts[letter] <= high)
+    seconds = ((parts["V"] - 1) * 7 * 24 + parts["H"]) * 3600 + parts["M"] * 60 + parts["S"]
+    return np.where(valid, day.astype("M8[s]") + seconds, np.datetime64("NaT", "s"))
