@@ -18,6 +18,7 @@ from gpuseq.cli.describe import describe
 from gpuseq.cli.embedding import embed, train
 from gpuseq.cli.evaluate import evaluate
 from gpuseq.cli.generate import generate
+from gpuseq.cli.inputs import InputOptions
 from gpuseq.cli.matrix import matrix, neighbors
 from gpuseq.cli.options import with_option_groups
 from gpuseq.cli.status import demo, info
@@ -26,9 +27,9 @@ from gpuseq.support.files import exiting_on_signals
 
 class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Refuse an option that takes one value and is given several. The parser would keep only the last."""
+        """Refuse a repeated option of reading. The parser keeps only the last, and a column would be lost."""
         for given, count in Counter[Any](self.make_parser(ctx).parse_args(list(args))[2]).items():
-            if count > 1 and not (given.multiple or given.is_flag):
+            if count > 1 and hasattr(InputOptions, given.name) and not (given.multiple or given.is_flag):
                 ctx.fail(f"{given.opts[0]} takes one value, but is given {count} times")
         return super().parse_args(ctx, args)
 

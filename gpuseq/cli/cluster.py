@@ -1,6 +1,5 @@
 """`gpuseq cluster`."""
 
-import csv
 import dataclasses
 import sys
 from contextlib import ExitStack
@@ -56,11 +55,11 @@ def cluster(
     """
     import gpuseq
     from gpuseq.clustering.methods import default_normalization
-    from gpuseq.io.csv_output import as_text, write_csv
+    from gpuseq.io.csv_output import csv_lines, write_csv
     from gpuseq.support.files import replacing
 
     options.normalize = options.normalize or default_normalization(method, options.kind)
-    read = (file, inputs.item_names)
+    read = (file, inputs.item_names, options.weights_file)
     separator = "\t" if output and checked_suffix(output, (".csv", ".tsv"), *read) == ".tsv" else ","
     if report:
         checked_suffix(report, (".html", ".htm"), *read)
@@ -82,7 +81,7 @@ def cluster(
 
     piped = not output and not sys.stdout.isatty()
     if piped:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(as_text, row) for row in (header, *rows))
+        print(*csv_lines([header, *rows]), sep="\n")
     closing = [f"Wrote {path}" for path in (output, report) if path]
     closing += [] if output or piped else ["To keep each id's cluster, add --output clusters.csv"]
     print(summary, *closing, sep="\n", file=sys.stderr if piped else sys.stdout)

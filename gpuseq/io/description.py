@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.edits import heads
-from gpuseq.support.text import item_name
+from gpuseq.support.text import item_name, visible
 
 SHOWN_VALUES, SHOWN_SEQUENCES, LINE_WIDTH = 8, 3, 100
 
@@ -41,7 +41,11 @@ def _distribution(counts: NDArray) -> str:
 
 
 def _counted(values: Iterable[tuple[Any, int]]) -> str:
-    return ", ".join(f"{_cut(item_name(value))} ({count:,})" for value, count in values) or "none"
+    return ", ".join(f"{_cut(_name(value))} ({count:,})" for value, count in values) or "none"
+
+
+def _name(value: Any) -> str:
+    return item_name(visible(str(value)))
 
 
 def _cut(text: str) -> str:
@@ -51,6 +55,6 @@ def _cut(text: str) -> str:
 def first_sequences(X: Sequences) -> dict[str, str]:
     shown = {}
     for row, sets in enumerate(heads(X[:SHOWN_SEQUENCES], LINE_WIDTH)):
-        written = " ".join("{" + ", ".join(sorted(map(item_name, members))) + "}" for members in sets)
+        written = " ".join("{" + ", ".join(sorted(map(_name, members))) + "}" for members in sets)
         shown[f"sequence {row}"] = f"id {_cut(str(X.ids[row]))}: {_cut(written) or 'empty'}"
     return shown

@@ -89,3 +89,23 @@ def test_real_files_through_the_function_and_a_command(data, name):
 def test_real_rows_without_a_customer_are_counted(data):
     with pytest.raises(ValueError, match=r"7,720 rows.*2010-12-01\.csv, line 624"):
         gpuseq.read(data / "online-retail", **RETAIL)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "shown"),
+    [
+        ("id,a,b\nNA,x;y,\n", "--sequence id --steps a:b --item-separator ; --missing keep", "id NA: {x, y}"),
+        ("id,a,b\n7,x,y\n", "--sequence id --steps b --steps a", "id 7: {y} {x}"),
+        ("ann,tea\nbob,jam\n", "--sequence 0 --time row --item 1 --no-header", "id ann: {tea}"),
+        ("7,310124,x\n7,10224,y\n", "--sequence 0 --time 1 --item 2 --date-format number", "id 7: {y} {x}"),
+        ('7,1,"MUG, BLUE"\n7,1,TEA\n', "--sequence 0 --time 1 --item 2", "id 7: {'MUG, BLUE', TEA}"),
+    ],
+)
+def test_the_reading_options(tmp_path, content, options, shown):
+    (tmp_path / "a.csv").write_text(content)
+    assert shown in described("a.csv", *options.split(), "--backend", "numpy")
+
+
+@pytest.mark.parametrize("option", ["--time", "--sequence", "--format"])
+def test_an_option_for_one_value_may_not_be_repeated(option):
+    assert f"{option} takes one value" in refusal("describe", "sales.csv", option, "a", f"{option}=b")

@@ -128,3 +128,73 @@ def test_files_with_one_item_as_number_and_as_text_are_refused(tmp_path):
     (tmp_path / "2.json").write_text('[[["7"]]]')
     with pytest.raises(ValueError, match="text in some files"):
         gpuseq.read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "1 -1 2 -1 #SUP: 4",
+        "1 -1 2 -1 #SUP: 4 #SID: 0 1 2",
+        "1 -1 2 -1  SUP: 4",
+        "1 -1 2 -1 -2 #UTIL: 3",
+        "1[5] -1 2[7] -1 -2 Utility:1",
+        "1[5] -1 2[7] -1 -2 SUtility: 12",
+    ],
+)
+def test_the_figures_after_an_spmf_line_are_no_items(tmp_path, line):
+    assert list(read_saved(tmp_path, "a.txt", line)) == [[{1}, {2}]]
+
+
+@pytest.mark.parametrize(
+    ("line", "token"),
+    [("1 6 -1 2 4 -1 3 3 , 5 2 -1 17 -1 0.6", ","), ("1 -1 2 -1 0.6", "0.6"), ("1 -1 ==> 2 -1", "==>")],
+)
+def test_other_dialects_of_spmf_are_refused(tmp_path, line, token):
+    with pytest.raises(ValueError, match=f"line 1: '{token}' is no item"):
+        read_saved(tmp_path, "a.txt", line)
+
+
+def test_codes_words_and_signs_are_still_spmf_items(tmp_path):
+    assert read_saved(tmp_path, "a.txt", "428.0 250 -1 428.0")[0] == [{"428.0", 250}, {"428.0"}]
+    assert read_saved(tmp_path, "a.txt", "so -1 , -1 #1 -1 -2")[0] == [{"so"}, {","}, {"#1"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "1;10;2;tea;jam\n1;9;1;tea;\n"),
+        ("a.txt", "1,10,2,tea,jam\n1,9,1,tea\n"),
+        ("a.txt", "1 10 tea jam\n1 9 tea\n"),
+        ("a.txt", "1;10;tea;jam\n1;9;tea\n"),
+        ("a.baskets", "1\t10\ttea\tjam\n1\t9\ttea\n"),
+    ],
+)
+def test_baskets_with_other_separators_or_no_size(tmp_path, name, text):
+    assert by_id(read_saved(tmp_path, name, text)) == {1: [{"tea"}, {"tea", "jam"}]}
+
+
+def test_numbers_are_baskets_with_no_size_only_if_the_format_is_named(tmp_path):
+    text = "1 10 1 7\n1 11 5 6\n1 12 8\n"
+    with pytest.raises(ValueError, match="line 2"):
+        read_saved(tmp_path, "a.txt", text)
+    assert read_saved(tmp_path, "a.txt", text, format="baskets")[0] == [{1, 7}, {5, 6}, {8}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", '{"a": [[-1], [1, 2], [3], [-1]], "b": [[-1], [2], [2, 3], [-1]]}'),
+        ("a.json", '{"train": [[[-1], [1, 2], [3], [-1]]], "test": [[[-1], [2], [2, 3], [-1]]]}'),
+        ("a.jsonl", "[[-1], [1, 2], [3], [-1]]\n[[-1], [2], [2, 3], [-1]]"),
+    ],
+)
+def test_markers_at_both_ends_of_every_sequence_are_dropped(tmp_path, name, text):
+    X = read_saved(tmp_path, name, text)
+    assert (list(X), sorted(X.items)) == (PLAIN, [1, 2, 3])
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_the_item_minus_one_is_otherwise_kept(tmp_path, name):
+    assert read_saved(tmp_path, "b.json", "[[[-1], [2], [-1]], [[2], [-1]]]").lengths.tolist() == [3, 2]
+    gpuseq.write([[[-1], [2], [-1]]], tmp_path / name)
+    assert list(gpuseq.read(tmp_path / name)) == [[{-1}, {2}, {-1}]]

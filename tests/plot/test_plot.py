@@ -1,5 +1,6 @@
 import io
 import tracemalloc
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -175,3 +176,13 @@ def test_a_store_and_a_frame_draw_as_the_matrix_does(tmp_path):
 def test_a_stray_keyword_is_refused_with_a_matrix_too(ax):
     with pytest.raises(TypeError, match="cmap"):
         plot.heatmap(np.zeros((2, 2)), cmap="gray", ax=ax)
+
+
+@pytest.mark.parametrize("draw", PLOTS)
+def test_control_characters_in_labels_leave_the_svg_valid(draw):
+    figure, svg = Figure(), io.BytesIO()
+    draw(WORDS, ["a\x1b[0m", "b\0", "b\0", "a\x1b[0m", "\ud800"], ax=figure.subplots())
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        figure.savefig(svg, format="svg")
+    texts = set(ElementTree.fromstring(svg.getvalue()).itertext())
+    assert draw is plot.distances or {r"a\x1b[0m", r"b\x00"} <= texts

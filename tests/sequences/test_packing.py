@@ -123,3 +123,38 @@ print(*{"numba", "cupy", "torch", "sklearn", "dask", "scipy"} & set(sys.modules)
 def test_labels_with_no_order_are_refused(labels):
     with pytest.raises(TypeError, match="in the order of the sequences"):
         gpuseq.pack({"u": "ab", "v": "b"}, labels=labels)
+
+
+def test_arrays_of_zeros_and_ones_point_to_from_multihot():
+    import scipy.sparse
+    import torch
+
+    hot = np.eye(3)[[[0, 1], [2, 2]]]
+    ragged = [hot[0], hot[1, :1], hot[1, :0]]
+    for arrays in hot, hot.astype(bool), torch.tensor(hot), ragged, list(map(scipy.sparse.csr_array, hot)):
+        with pytest.raises(ValueError, match="from_multihot"):
+            gpuseq.cdist(arrays)
+    with pytest.raises(ValueError, match="from_multihot"):
+        gpuseq.distance(hot[0], hot[1])
+    assert list(gpuseq.pack(np.array([[0, 1], [1, 1]]))) == [[{0}, {1}], [{1}, {1}]]
+    assert gpuseq.pack(np.array([[[0, 1]], [[1, 2]]]))[0] == [{0, 1}]
+
+
+def test_a_series_gives_its_ids_and_labels_follow_them():
+    X = gpuseq.pack(
+        pd.Series(["ab", "c", "d"], [30, 10, 20]), labels=pd.Series(["x", "y", "z"], [10, 20, 30])
+    )
+    assert (X.ids.tolist(), X.labels.tolist()) == ([30, 10, 20], ["z", "x", "y"])
+    as_text = pd.Series([1, 2, 3], ["20", "30", "10"])
+    assert gpuseq.pack(X, labels=as_text).labels.tolist() == [2, 3, 1]
+    assert gpuseq.from_multihot(np.ones((3, 1, 1)), ids=X.ids, labels=as_text).labels.tolist() == [2, 3, 1]
+    for index in [0, 1, 2], [10, 10, 20], [10, 20, 40]:
+        assert gpuseq.pack(X, labels=pd.Series([1, 2, 3], index)).labels.tolist() == [1, 2, 3]
+    # The columns of a shuffled frame: a plain list has no ids for the index to name.
+    assert gpuseq.pack(["a", "b"], labels=pd.Series([1, 2], [1, 0])).labels.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("members", [range(5 * 10**7), range(10**30), np.broadcast_to(1, 10**9)])
+def test_a_huge_set_is_refused_before_it_is_listed(members):
+    with pytest.raises(ValueError, match="sequence 1, set 1 has more items than the limit"):
+        gpuseq.pack([[], [{1}, members]])

@@ -3,10 +3,12 @@
 That layout has a row for each sequence, with the columns `id`, `sets` (lists of lists of items)
 and, if there are labels, `label`. Under the key `gpuseq`, the schema's metadata holds the layout's
 `version` and, as `json`, the columns whose values have no one Arrow type and are stored as JSON text.
-Every page has Parquet's own checksum, which reading verifies.
+Parquet's own checksums leave out the headers of its pages, so the file has one more, under
+`gpuseq.checksum`. It is optional, as files of earlier releases and other programs lack it.
 """
 
 import json
+import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,6 +28,7 @@ from gpuseq.io.values import check_version, listed, tagged, untagged
 from gpuseq.sequences import Sequences
 
 VERSION = 1
+_CHECKSUM = b"gpuseq.checksum"
 
 
 def write_parquet(X: Sequences, path: Path) -> None:
@@ -43,7 +46,28 @@ def write_parquet(X: Sequences, path: Path) -> None:
     sets = pa.LargeListArray.from_arrays(X.set_offsets, items.take(X.codes))
     columns["sets"] = pa.LargeListArray.from_arrays(X.sequence_offsets, sets)
     metadata = {"gpuseq": json.dumps({"version": VERSION, "json": as_json})}
-    pq.write_table(pa.table(columns, metadata=metadata), path, compression="zstd", write_page_checksum=True)
+    table = pa.table(columns, metadata=metadata)
+    with pq.ParquetWriter(path, table.schema, compression="zstd", write_page_checksum=True) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({_CHECKSUM: _checksum(path, table.schema, path.stat().st_size, len(X))})
+
+
+def _checksum(path: Path, schema: pa.Schema, size: int, rows: int) -> bytes:
+    """Of the file's first `size` bytes, and of what its footer says about them."""
+    crc = zlib.crc32(repr((schema.names, (schema.metadata or {}).get(b"gpuseq"), rows)).encode())
+    with path.open("rb") as file:
+        while block := file.read(min(1 << 20, size - file.tell())):
+            crc = zlib.crc32(block, crc)
+    return b"%d:%08x" % (size, crc)
+
+
+def _verify(path: Path, schema: pa.Schema, metadata: pq.FileMetaData) -> None:
+    stored = (metadata.metadata or {}).get(_CHECKSUM)
+    # A program that copies the checksum to a file of its own puts it in the schema, where gpuseq never does.
+    if stored and _CHECKSUM not in (schema.metadata or {}):
+        size = stored.partition(b":")[0]
+        if not size.isdigit() or stored != _checksum(path, schema, int(size), metadata.num_rows):
+            raise pa.ArrowInvalid("it no longer matches its checksum")
 
 
 def read_parquet(path: Path, options: Options, partitions: dict[str, Any]) -> Sequences | Events:
@@ -52,6 +76,7 @@ def read_parquet(path: Path, options: Options, partitions: dict[str, Any]) -> Se
     with path.open("rb") as source:
         try:
             schema, metadata = pq.read_schema(source), pq.read_metadata(source)
+            _verify(path, schema, metadata)
             header = Header([*schema.names, *(name for name in partitions if name not in schema.names)])
 
             def cells_at(position: int) -> pa.ChunkedArray:

@@ -36,7 +36,7 @@ def events_of(
     """`cells_at` gives a column by its position. Each is made compact before the next is asked for."""
     declared_order: list[str] = []
 
-    def load(position: int | None, convert: Callable[[Any], Any] = _values) -> Any:
+    def load(position: int | None, convert: Callable[[Any], Any] = column_of) -> Any:
         if position is None:
             return None
         try:
@@ -59,7 +59,9 @@ def events_of(
     return Events(ids, when, items, load(layout.label), locate, layout, declared_order)
 
 
-def _values(cells: pa.ChunkedArray | list) -> Column:
+def column_of(cells: Cells) -> Column:
+    if isinstance(cells, Column):
+        return cells
     if isinstance(cells, list) or not len(cells) or cells.null_count == len(cells):
         return Column.of(cells if isinstance(cells, list) else [None] * len(cells))
     if isinstance(cells.type, pa.BaseExtensionType):
@@ -82,21 +84,21 @@ def _items(cells: pa.ChunkedArray | list) -> Column:
     if isinstance(cells, list):
         return Column.of_lists(cells)
     if not pa.types.is_nested(cells.type):
-        return _values(cells)
+        return column_of(cells)
     lists = cells.cast(pa.large_list(cells.type.field(0).type))
     lists = lists.fill_null(pa.scalar([None], lists.type))
-    return _values(pc.list_flatten(lists))._replace(sizes=pc.list_value_length(lists).to_numpy())
+    return column_of(pc.list_flatten(lists))._replace(sizes=pc.list_value_length(lists).to_numpy())
 
 
 def _times(cells: pa.ChunkedArray | list, local: bool) -> Column | Typed:
     if isinstance(cells, list) or not len(cells):
-        return _values(cells)
+        return column_of(cells)
     kind = cells.type
     zoned = pa.types.is_timestamp(kind) and kind.tz is not None
     if zoned and local:
         cells = pc.local_timestamp(cells)
     elif not any(is_kind(kind) for is_kind in _ORDERED):
-        return _values(cells)
+        return column_of(cells)
     cells = cells.cast(pa.timestamp("s")) if pa.types.is_date(kind) else cells
     return Typed(_copied(cells, _viewed), _absent(cells), zoned and not local)
 

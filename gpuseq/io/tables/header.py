@@ -29,7 +29,9 @@ class Layout(NamedTuple):
 
     @property
     def positions(self) -> list[int]:
-        named = (self.sequence, self.time, *self.items, self.label)
+        """The columns to load. With no ids, only the others tell an empty sequence from an empty row."""
+        others = [at for at, name in enumerate(self.names) if name != ""] if self.sequence is None else []
+        named = (self.sequence, self.time, *self.items, self.label, *others)
         return sorted({position for position in named if position is not None})
 
     @property

@@ -73,8 +73,8 @@ def _evident_list(texts: list[str], separator: str) -> str | None:
     if separator == " " and not all(re.search(r"[0-9][^,]*$", p) for parts in lists.values() for p in parts):
         return None
     # Bins and pairs, such as [0, 10], always have two parts. Lists in brackets vary in length.
-    if all(map(_BRACKETED.fullmatch, texts)):
-        lengths = {len(_members(text, separator)) for text in texts}
+    if all(map(_BRACKETED.fullmatch, lists)):
+        lengths = {len(_members(text, separator)) for text in filter(_BRACKETED.fullmatch, texts)}
         return max(lists, key=len) if len(lengths) > 1 else None
     # An item of a list also stands alone, or both first and later. The parts of a name keep their places.
     firsts, later = {parts[0] for parts in lists.values()}, {p for parts in lists.values() for p in parts[1:]}

@@ -145,7 +145,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
         (lambda content: content[:-4], "damaged"),
         (lambda content: safetensors.torch.save({"table": torch.ones(1)}), "not a gpuseq model"),
         (lambda content: content.replace(b'dimensions\\": 4', b'dimensions\\": 5'), "damaged"),
-        (lambda content: content.replace(b'version\\": 1', b'version\\": 9'), "version 9.*upgrade"),
+        (lambda content: content.replace(b'version\\": 2', b'version\\": 9'), "version 9.*upgrade"),
     ],
 )
 def test_other_files_are_refused(tmp_path, spoil, message):
@@ -154,3 +154,27 @@ def test_other_files_are_refused(tmp_path, spoil, message):
     path.write_bytes(spoil(path.read_bytes()))
     with pytest.raises(ValueError, match=message):
         SequenceEncoder.load(path)
+
+
+@pytest.mark.parametrize("zeros", [4, 400, 4000])
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_whose_tail_was_zeroed_is_refused(tmp_path, version, zeros):
+    SequenceEncoder.load(kept := STORED / "format-1.safetensors").save(path := tmp_path / "model")
+    path.write_bytes((kept if version == 1 else path).read_bytes()[:-zeros] + bytes(zeros))
+    with pytest.raises(ValueError, match="damaged"):
+        SequenceEncoder.load(path)
+
+
+def test_a_changed_weight_or_item_is_refused(tmp_path):
+    SequenceEncoder(["tea"], 4).save(path := tmp_path / "model")
+    whole = path.read_bytes()
+    for damaged in whole.replace(b"tea", b"sea"), whole[:-50] + bytes([whole[-50] ^ 1]) + whole[-49:]:
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="damaged"):
+            SequenceEncoder.load(path)
+
+
+def test_format_2_still_gives_the_same_vectors():
+    encoder = SequenceEncoder.load(STORED / "format-2.safetensors")
+    expected = json.loads((STORED / "format-1.json").read_text())
+    np.testing.assert_allclose(encoder.encode(expected["sequences"]), expected["vectors"], atol=1e-4)
