@@ -15,7 +15,7 @@ from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.edits import shuffled
 from gpuseq.sequences.labels import number_labels
 from gpuseq.sequences.packing import SequencesLike, pack
-from gpuseq.support.checks import whole_number
+from gpuseq.support.checks import require_keywords, whole_number
 from gpuseq.support.extras import needs_extra
 from gpuseq.support.progress import Progress, reporting
 
@@ -133,6 +133,7 @@ def evaluate(
     for kind in ("edit", "partial"):
         measures[f"{kind} by length"] = replace(measures[kind], normalize="length")
 
+    require_keywords(evaluate, bulk, cdist)
     rng, whole = np.random.default_rng(seed), pack(X, labels=labels)
     # Shuffle, because files are often sorted by class, and a tie in distance goes to the earlier sequence.
     rows = rng.permutation(len(whole))[:max_sequences]

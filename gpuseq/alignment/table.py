@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 
+from gpuseq.support.text import item_name
+
 if TYPE_CHECKING:
     from gpuseq.alignment import Step
 
@@ -23,11 +25,7 @@ def item_names(items: frozenset) -> dict[Hashable, str]:
         ordered = sorted(items)
     except TypeError:
         ordered = sorted(items, key=repr)
-    return {item: _name(str(item)) for item in ordered}
-
-
-def _name(text: str) -> str:
-    return text if text.isprintable() and text == text.strip() != "" and "," not in text else repr(text)
+    return {item: item_name(item) for item in ordered}
 
 
 def as_text(title: str, steps: Sequence["Step"], width: int) -> str:

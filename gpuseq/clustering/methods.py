@@ -14,6 +14,8 @@ from scipy.spatial.distance import squareform
 
 from gpuseq.clustering import medoids
 from gpuseq.clustering.distances import Distances
+from gpuseq.engine.duplicates import distinct
+from gpuseq.engine.job import Job
 from gpuseq.search.neighbors import kneighbors, radius_neighbors
 from gpuseq.support.checks import require_known, whole_number
 from gpuseq.support.extras import needs_extra
@@ -54,10 +56,14 @@ def dbscan(distances: Distances, _: RandomState, *, eps: float | None = None, mi
         # At the median, half of the sequences are core points.
         radii = kneighbors(X, X, min(min_samples, len(X)), **bulk)[0][:, -1]
         eps = float(str(np.quantile(radii, 0.5, method="lower")))
-    graph = radius_neighbors(X, X, eps, **bulk)
+    # Equal sequences are one point with a weight, or every pair of them would be in the graph.
+    groups = distinct(Job(X, None, bulk["measure"]).x).groups
+    points = X[np.unique(groups, return_index=True)[1]]
+    graph = radius_neighbors(points, points, eps, **bulk)
     # The graph holds only pairs within eps, so any larger eps will do, and scikit-learn refuses 0.
     model = DBSCAN(eps=float(np.finfo(np.float32).max), min_samples=min_samples, metric="precomputed")
-    return Found(model.fit_predict(graph), f"DBSCAN (eps {eps}, min samples {min_samples})")
+    labels = model.fit_predict(graph, sample_weight=np.bincount(groups))[groups]
+    return Found(labels, f"DBSCAN (eps {eps}, min samples {min_samples})")
 
 
 def hierarchical(

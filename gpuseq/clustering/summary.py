@@ -15,8 +15,10 @@ from gpuseq.clustering.distances import Distances
 from gpuseq.clustering.medoids import parts
 from gpuseq.clustering.methods import NOISE, choose, default_normalization
 from gpuseq.measure import Measure, MeasureLike, as_measure, require_symmetric
+from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.checks import require_keywords
 
 MOST_TRAITS, LEAST_EXCESS = 8, 0.05
 WEAK_SILHOUETTE = 0.1
@@ -126,6 +128,7 @@ def cluster(
         seed: Fixes every random choice.
         bulk: Keywords of `cdist`, such as `backend` and `progress`.
     """
+    require_keywords(cluster, bulk, cdist)
     chosen = choose(
         method, clusters=clusters, linkage=linkage, eps=eps, min_samples=min_samples, preference=preference
     )

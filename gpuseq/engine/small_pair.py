@@ -9,6 +9,7 @@ from gpuseq.measure import Measure
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import data_free_passes, distance_from_gain, is_data_free
 from gpuseq.sequences.packing import PLAIN_ITEMS, PLAIN_SETS
+from gpuseq.sequences.spelling import refuse_respelled
 from gpuseq.support.thresholds import thresholds
 
 _LARGEST_SET = 64
@@ -32,6 +33,7 @@ def small_distance(a: Any, b: Any, measure: Measure) -> float | None:
     rows, columns = _plain_sets(a), _plain_sets(b)
     if rows is None or columns is None:
         return None
+    refuse_respelled(frozenset().union(*rows) - _EMPTY, frozenset().union(*columns), "the two sides")
 
     rule = passes[0].rule
     disjoint, G = _gains(rule, 1, 1)[0], [0] * m

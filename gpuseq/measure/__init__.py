@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpuseq.measure.costs import ASYMMETRIC_COSTS, COSTS
-from gpuseq.support.checks import require_known
+from gpuseq.support.checks import require_arguments, require_known
 from gpuseq.support.limits import MAX_COST
 from gpuseq.support.prepared import cached_property
 from gpuseq.weights import ItemWeights
@@ -53,7 +53,9 @@ class Measure:
 
     def __post_init__(self) -> None:
         require_known("kind", self.kind, KINDS)
-        if not callable(self.cost):
+        if callable(self.cost):
+            require_arguments("cost", self.cost, "common", "size_a", "size_b")
+        else:
             require_known("cost", self.cost, COSTS)
         if self.normalize is not None:
             require_known("normalize", self.normalize, NORMALIZATIONS)
@@ -152,6 +154,7 @@ def checked_universe(universe: Any) -> int:
 
 def _step_cost(name: str, cost: Any) -> StepCost:
     if callable(cost):
+        require_arguments(name, cost, "size")
         return cost
     if not isinstance(cost, Real):
         raise TypeError(f"{name} must be a number or a function of the set's size; got {cost!r}")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gpuseq.measure import Measure
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.spelling import refuse_respelled
 from gpuseq.support.prepared import Prepared, cached_property
 from gpuseq.weights import ItemWeights
 
@@ -109,6 +110,7 @@ def encode(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
     if Y.items is X.items:
         return x, y
     known = X.item_codes
+    refuse_respelled(Y.items, known, "the two sides")
     renumbered = np.array([*(known.get(item, -1) for item in Y.items), x.vocabulary - 1], np.int32)[y.codes]
     set_offsets, codes = _keep(y.set_offsets, renumbered, renumbered >= 0)
     return x, Block(y.sequence_offsets, set_offsets, codes, y.sizes, x.weights, x.vocabulary)
@@ -121,6 +123,7 @@ def _own_block(X: Sequences, as_bags: bool, weights: ItemWeights | None) -> Bloc
 def _build(X: Sequences, item_weights: ItemWeights | None) -> Block:
     set_offsets, codes, sizes, weights = X.set_offsets, X.codes, X.set_sizes, None
     if item_weights is not None:
+        refuse_respelled(X.items, item_weights, "the sequences and the item weights")
         quanta = np.append(item_weights.quantised(X.items), 1)
         if quanta.max() * sizes.max(initial=0) >= _MAX_WEIGHTED_SIZE:
             raise ValueError(

@@ -12,6 +12,7 @@ from scipy.sparse import coo_array, csr_array, issparse
 from gpuseq.measure import checked_universe
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import pack
+from gpuseq.sequences.spelling import refuse_respelled
 
 SetsLike: TypeAlias = Iterable[Any] | Mapping[Any, Any] | Sequences
 
@@ -90,6 +91,7 @@ def _from_items(sides: list[Sequences]) -> list[csr_array]:
     first, last = sides[0], sides[-1]
     codes, width = [side.codes for side in sides], len(first.items)
     if last.items is not first.items:
+        refuse_respelled(last.items, first.item_codes, "the two sides")
         known = dict(first.item_codes)
         codes[1] = np.array([known.setdefault(item, len(known)) for item in last.items], np.int32)[last.codes]
         width = len(known)

@@ -14,6 +14,7 @@ from gpuseq.measure import MeasureLike, as_measure
 from gpuseq.pairwise import cdist
 from gpuseq.search.neighbors import kneighbors, radius_neighbors
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.sequences.spelling import refuse_respelled
 from gpuseq.sklearn.base import MeasuringTransformer, SequenceTransformer
 from gpuseq.support.checks import whole_number
 
@@ -129,6 +130,7 @@ class BagOfItems(SequenceTransformer):
         """A matrix of shape (sequences, items)."""
         check_is_fitted(self)
         packed = pack(X)
+        refuse_respelled(packed.items, self.vocabulary_, "these sequences and the training set")
         columns = np.array([self.vocabulary_.get(item, -1) for item in packed.items], np.int32)[packed.codes]
         starts = packed.set_offsets[packed.sequence_offsets]
         starts -= np.searchsorted(np.flatnonzero(columns < 0), starts)

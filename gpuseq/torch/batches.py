@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.sequences.spelling import refuse_respelled
 from gpuseq.weights import UNSEEN_WEIGHT
 
 
@@ -104,14 +105,16 @@ class Collate:
     """
 
     def __init__(self, *collections: SequencesLike) -> None:
-        self.items: tuple[Hashable, ...] = tuple(
-            dict.fromkeys(chain.from_iterable(pack(sequences).items for sequences in collections))
-        )
+        packed = list(map(pack, collections))
+        for other in packed[1:]:
+            refuse_respelled(other.items, packed[0].item_codes, "two of the collections")
+        self.items: tuple[Hashable, ...] = tuple(dict.fromkeys(chain.from_iterable(X.items for X in packed)))
         self._codes = {item: code for code, item in enumerate(self.items)}
         self._hash = hash(self.items)
 
     def weights(self, by_item: Mapping[Hashable, float]) -> Tensor:
         """A mapping such as `gpuseq.idf(X)` in the order of `items`. An item that it lacks weighs 1."""
+        refuse_respelled(self.items, by_item, "the vocabulary and the item weights")
         return torch.tensor([float(by_item.get(item, UNSEEN_WEIGHT)) for item in self.items])
 
     def __call__(self, sequences: SequencesLike) -> SetBatch:
@@ -120,6 +123,7 @@ class Collate:
         try:
             codes = np.array([self._codes[X.items[code]] for code in used.tolist()], np.int64)
         except KeyError as error:
+            refuse_respelled(X.items, self._codes, "these sequences and the vocabulary")
             raise ValueError(
                 f"the item {error} is not in the vocabulary: name every collection, as in Collate(X, Y)"
             ) from None

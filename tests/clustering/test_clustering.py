@@ -249,3 +249,14 @@ def test_the_number_of_clusters_is_checked(clusters):
 
 def test_nothing_sets_apart_a_cluster_that_holds_all():
     assert summary_of(X, clusters=1).clusters[0].traits == []
+
+
+def test_dbscan_counts_duplicates_without_pairing_them():
+    X = gpuseq.pack(["abc", "xyz", "ab", "qqqqq"])[np.append(np.arange(30_000) % 3, [3, 3])]
+    assert np.array_equal(gpuseq.cluster(X, "dbscan").labels, np.append(np.arange(30_000) % 3, [-1, -1]))
+    assert gpuseq.cluster(X[-62:], "dbscan", eps=1).labels[[0, 1, 2, -1]].tolist() == [0, 1, 0, -1]
+
+
+def test_an_unknown_keyword_is_answered_with_the_known_ones():
+    with pytest.raises(TypeError, match=r"cluster has no keyword 'n_clusters'; it takes clusters, .*workers"):
+        gpuseq.cluster(["a", "b"], n_clusters=2)

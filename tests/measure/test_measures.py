@@ -290,3 +290,10 @@ class TestLaws:
 
     def test_partial_breaks_the_triangle_without_an_empty_sequence(self):
         assert pdist([[{1}], [{1}, {2}], [{2}]], measure="partial").tolist() == [0, 1, 0]
+
+
+def test_a_function_of_the_wrong_arguments_is_told_the_right_ones():
+    with pytest.raises(TypeError, match=r"cost must be a function of \(common, size_a, size_b\).*\(a, b\)"):
+        Measure(cost=lambda a, b: 1)
+    with pytest.raises(TypeError, match=r"insert must be a function of \(size\)"):
+        Measure(insert=lambda a, b: 1)

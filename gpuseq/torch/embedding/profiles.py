@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gpuseq.measure import Measure
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.spelling import refuse_respelled
 from gpuseq.weights import UNSEEN_WEIGHT
 
 WAVES = 4
@@ -44,6 +45,7 @@ class Profiles(NamedTuple):
 
 def profile(X: Sequences, measure: Measure, known: Mapping[Hashable, int], spare: int) -> Profiles:
     """Profile `X` for a table that has the `known` items' rows, one for empty sets, then `spare` more."""
+    refuse_respelled(X.items, known, "these sequences and the model")
     if measure.kind == "bag":
         X = X.bags()
     used, codes = np.unique(X.codes, return_inverse=True)

@@ -59,10 +59,10 @@ def fit_encoder(
         backend, workers, client: As for `cdist`, for the exact distances.
     """
     bulk = {"backend": backend, "workers": workers, "client": client}
-    X, given, device = pack(X), as_measure(measure), checked_device(device)
+    X, given, device = pack(X, labels=labels), as_measure(measure), checked_device(device)
     whole_number("dimensions", dimensions, 1, MAX_DIMENSIONS)
     steps = min(max(len(X) // 30, 100), 400) if steps is None else whole_number("steps", steps, 1, 10**7)
-    classes = None if labels is None else class_codes(labels, len(X))
+    classes = None if labels is None or X.labels is None else class_codes(X.labels, len(X))
     X = Sequences(X.sequence_offsets, X.set_offsets, X.codes, X.items, X.ids, classes)
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0, 2**64 - 1))
     held, train, pools = _split(X, holdout, steps, rng)
