@@ -29,7 +29,7 @@ def read_items(read_rows):
     return lambda *cells, **options: read_rows(*(("a", *cell) for cell in enumerate(cells)), **options)["a"]
 
 
-@pytest.mark.parametrize("id", ["NA", "NULL", "NaN", "#N/A", "n/a", "None", "<NA>", "\\N"])
+@pytest.mark.parametrize("id", ["NA", "NULL", "NaN", "#N/A", "n/a", "None", "<NA>", "#REF!", "\\N"])
 def test_a_placeholder_is_no_id_unless_it_is_kept(read_rows, id):
     rows = ("a", 1, "NA"), (id, 1, "x"), (id, 2, "y")
     with pytest.raises(ValueError, match=r'2 rows have no id.*missing="skip".*missing="keep"'):

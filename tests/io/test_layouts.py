@@ -106,7 +106,8 @@ def test_wide_tables(tmp_path, steps):
 
 def test_wide_tables_with_no_ids_short_rows_or_lists(tmp_path):
     assert by_id(read_saved(tmp_path, "a.csv", WIDE, steps="m1:m3")) == dict(enumerate(CAREERS.values()))
-    ragged = "id,9:00,10:00,11:00\np1,school,school,work\np2,work\np3\n"
+    assert gpuseq.read(tmp_path / "a.csv", steps="m3:m2", missing="skip")[0] == [{"work"}, {"school"}]
+    ragged = "id,9:00,10:00,11:00\np1,school,school,work\np2,work\np3,\n"
     assert by_id(read_saved(tmp_path, "a.txt", ragged, sequence="id", steps="9:00:11:00")) == CAREERS
     X = read_saved(tmp_path, "a.csv", "a,b\nx+y,y\nz,\n", steps="a:b", item_separator="+")
     assert list(X) == [[{"x", "y"}, {"y"}], [{"z"}]]
@@ -130,7 +131,7 @@ def test_gaps_in_a_wide_table_are_asked_about(tmp_path, row, message, skipped, k
     ("text", "options", "message"),
     [
         (WIDE + "p1,a,b,c,f\n", {"steps": "m1:m3"}, "line 5: the id 'p1' has another row"),
-        (WIDE, {"steps": "m3:m1"}, "backwards"),
+        ("id,a,b\np1,x,y\nSource: a survey\n", {"steps": "a:b"}, "line 3: .*this row 1"),
         (WIDE, {"steps": "m1:m4"}, "no column 'm4'"),
         (WIDE, {"steps": "m1:m3", "time": "m1"}, "leave out time="),
         (WIDE, {"time": ["m1", "m2"], "item": "m3"}, "takes one column"),

@@ -103,7 +103,17 @@ SAMPLES = SPELLINGS | {
     "extras.spmf": '@ITEM=1=a\n@GPUSEQ={"version": 1, "ids": [{"tuple": [1]}], "items": [2]}\n1 -1 -2\n',
     "events.jsonl": '{"customer": 1, "date": "31/1/24", "sku": [1]}\n' * 2,
     "quotes.csv": SAVED["quotes"],
+    "digits.csv": SAVED["%d%m%Y"],
+    "lists.csv": "customer,date,sku\na,2024-W02,\"['x', 'y']\"\nb,2024-W10,[]\n",
+    "wide.csv": "id,m1,m2\np1,a;b,c\np2,a,\n",
+    "ratings.dat": "1::10::5::1362370009\n2::10::5::1362370010\n",
+    "words.txt": "1;10;tea;jam\n1;11;tea\n",
+    "patterns.txt": "1 -1 2 -1 #SUP: 4\n1[5] -1 #SUP: 3\n",
     "clock.csv": SAVED["%m/%d/%Y %I:%M:%S %p"],
+}
+OPTIONS = {
+    "wide.csv": {"sequence": "id", "steps": "m1:m2", "item_separator": ";"},
+    "ratings.dat": {"sequence": 0, "item": 1, "time": 3},
 }
 SCRAPS = [
     *(bytes([byte]) for byte in b' \n\r\0\xff,;:"[]{}()<>-@=%9.'),
@@ -117,7 +127,8 @@ SCRAPS = [
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_mangled_files_raise_only_our_own_errors(tmp_path, name):
-    rng, options, errors = random.Random(0), COLUMNS if "customer" in SAMPLES[name] else {}, []
+    rng, errors = random.Random(0), []
+    options = OPTIONS.get(name, COLUMNS if "customer" in SAMPLES[name] else {})
     for _ in range(300):
         content = bytearray(SAMPLES[name].encode())
         for _ in range(rng.randint(1, 3)):
@@ -129,7 +140,7 @@ def test_mangled_files_raise_only_our_own_errors(tmp_path, name):
             errors.append(error)
     assert errors
     for error in errors:
-        assert name in str(error)
+        assert name in str(error) or "item_separator=" in str(error)
         origin = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
         assert "gpuseq" in Path(origin.filename).parts, error
         assert origin.line.startswith("raise"), error

@@ -63,6 +63,11 @@ def test_one_bad_date_among_digits_is_named(read_digits, bad):
         read_digits(["31012024", "01022024", "15032024", bad])
 
 
+def test_a_bad_cell_does_not_turn_short_dates_into_numbers(read_digits):
+    with pytest.raises(ValueError, match="may be a number or a date"):
+        read_digits(["310124", "010224", "150324", "300224"])
+
+
 def test_one_bad_date_among_year_first_digits_is_named(read_digits):
     with pytest.raises(ValueError, match="20241301"):
         read_digits([*(f"2024{month:02}15" for month in range(1, 13)), "20241301"])

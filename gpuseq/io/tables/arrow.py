@@ -15,7 +15,7 @@ from gpuseq.io.tables.header import Layout
 from gpuseq.io.tables.times import time_text
 from gpuseq.support.text import excerpt
 
-Cells: TypeAlias = pa.ChunkedArray | list | Column
+Cells: TypeAlias = pa.ChunkedArray | list | Column | Typed
 PIECE = 1 << 17
 # The types of time that NumPy can sort as they are.
 _ORDERED = (
@@ -36,12 +36,12 @@ def events_of(
     """`cells_at` gives a column by its position. Each is made compact before the next is asked for."""
     declared_order: list[str] = []
 
-    def load(position: int | None, convert: Callable[[Any], Any] = column_of) -> Any:
+    def load(position: int | None, convert: Callable[[Any], Any] = _values) -> Any:
         if position is None:
             return None
         try:
             cells = cells_at(position)
-            return cells if isinstance(cells, Column) else convert(cells)
+            return cells if isinstance(cells, Column | Typed) else convert(cells)
         except (TypeError, pa.ArrowNotImplementedError) as error:
             name = excerpt(layout.names[position])
             raise TypeError(f"the column {name} holds values that cannot be used ({error})") from None
@@ -59,9 +59,7 @@ def events_of(
     return Events(ids, when, items, load(layout.label), locate, layout, declared_order)
 
 
-def column_of(cells: Cells) -> Column:
-    if isinstance(cells, Column):
-        return cells
+def _values(cells: pa.ChunkedArray | list) -> Column:
     if isinstance(cells, list) or not len(cells) or cells.null_count == len(cells):
         return Column.of(cells if isinstance(cells, list) else [None] * len(cells))
     if isinstance(cells.type, pa.BaseExtensionType):
@@ -70,13 +68,13 @@ def column_of(cells: Cells) -> Column:
         low, high = pc.min_max(cells).as_py().values()
         # Numbers that lie close together need no hash table, which is slow once it outgrows the cache.
         if high - low < min(len(cells), 2**31):
-            codes = _copied(cells, lambda chunk: (_viewed(chunk) - np.int64(low)).astype(np.int32))
+            codes = _copied(cells, lambda chunk: (viewed(chunk) - np.int64(low)).astype(np.int32))
             used = Column(codes, range(low, high + 1)).compact()
             return Column(used.codes, list(used.values))
     encoded = cells.unify_dictionaries() if pa.types.is_dictionary(cells.type) else cells.dictionary_encode()
-    codes = _copied(encoded, lambda chunk: _viewed(chunk.indices).astype(np.int32, copy=False))
+    codes = _copied(encoded, lambda chunk: viewed(chunk.indices).astype(np.int32, copy=False))
     if encoded.null_count:
-        codes[_absent(encoded)] = BLANK
+        codes[absent_in(encoded)] = BLANK
     return Column(codes, encoded.chunks[-1].dictionary.to_pylist()).with_blanks()
 
 
@@ -84,30 +82,32 @@ def _items(cells: pa.ChunkedArray | list) -> Column:
     if isinstance(cells, list):
         return Column.of_lists(cells)
     if not pa.types.is_nested(cells.type):
-        return column_of(cells)
+        return _values(cells)
     lists = cells.cast(pa.large_list(cells.type.field(0).type))
     lists = lists.fill_null(pa.scalar([None], lists.type))
-    return column_of(pc.list_flatten(lists))._replace(sizes=pc.list_value_length(lists).to_numpy())
+    return _values(pc.list_flatten(lists))._replace(sizes=pc.list_value_length(lists).to_numpy())
 
 
 def _times(cells: pa.ChunkedArray | list, local: bool) -> Column | Typed:
     if isinstance(cells, list) or not len(cells):
-        return column_of(cells)
+        return _values(cells)
     kind = cells.type
     zoned = pa.types.is_timestamp(kind) and kind.tz is not None
     if zoned and local:
         cells = pc.local_timestamp(cells)
     elif not any(is_kind(kind) for is_kind in _ORDERED):
-        return column_of(cells)
+        return _values(cells)
     cells = cells.cast(pa.timestamp("s")) if pa.types.is_date(kind) else cells
-    return Typed(_copied(cells, _viewed), _absent(cells), zoned and not local)
+    return Typed(_copied(cells, viewed), absent_in(cells), zoned and not local)
 
 
-def _absent(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
-    return _copied(pc.is_null(cells, nan_is_null=True).cast(pa.uint8()), _viewed).view(bool)
+def absent_in(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
+    if not cells.null_count and not pa.types.is_floating(cells.type):
+        return np.zeros(len(cells), bool)
+    return _copied(pc.is_null(cells, nan_is_null=True).cast(pa.uint8()), viewed).view(bool)
 
 
-def _viewed(chunk: pa.Array) -> NDArray:
+def viewed(chunk: pa.Array) -> NDArray:
     """Numbers or times, with any value where one is missing.
 
     `to_numpy` would round large integers beside a gap, and it waits for pandas to load.

@@ -12,9 +12,10 @@ from gpuseq.sequences import ragged
 from gpuseq.sequences.packing import PLAIN_ITEMS, is_missing
 
 BLANK = -1
-# What programs write for a missing value, in lower case.
-PLACEHOLDERS = frozenset(
-    {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "nat", "none", "null", "(null)", "\\n"}
+# What programs and spreadsheets write for a missing value, in lower case.
+_PLACEHOLDERS = frozenset(
+    {"", "-", "?", ".", "na", "n/a", "<na>", "nan", "nat", "none", "null", "(null)", "\\n"}
+    | {"#n/a", "#na", "#nv", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 )
 
 
@@ -113,7 +114,7 @@ class Typed(NamedTuple):
 
 
 def is_placeholder(value: Any) -> bool:
-    return isinstance(value, str) and value.strip().lower() in PLACEHOLDERS
+    return isinstance(value, str) and value.strip().lower() in _PLACEHOLDERS
 
 
 def joined(columns: Sequence[Column]) -> Column:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,8 @@ import pyarrow.csv
 from gpuseq.io.csv_output import clean
 from gpuseq.io.formats.text import open_text
 from gpuseq.io.options import Options
-from gpuseq.io.tables.arrow import Cells
+from gpuseq.io.tables.arrow import Cells, absent_in, viewed
+from gpuseq.io.tables.columns import Column, Typed
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import Layout
 from gpuseq.io.tables.sheets import HEADER_WITHIN, Row, Top, columns_of, find_top, settled, sheet_events
@@ -26,7 +27,10 @@ from gpuseq.io.tables.times import NUMBER_FORMATS
 SEPARATORS = {"\t": "tabs", "::": "double colons", ";": "semicolons", "|": "bars", ",": "commas"}
 # Both parsers take a separator of one character, so this one stands in for "::".
 _STAND_IN = "\x1f"
-_BLOCK = 1 << 21
+_BLOCK = 1 << 20
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]+(Z|[+-][0-9:]+)?)?")
+# Arrow's own pool takes some 25 MB at first use, which is more than most tables need.
+_POOL = pa.system_memory_pool()
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -47,11 +51,12 @@ def read_csv(path: Path, options: Options) -> Events:
         with _cells_of_any_size(), closing(rows()) as walked:  # type: ignore[type-var]
             return next(islice(walked, position, None), (0, layout.names))
 
-    try:
-        with open_text(path, options.encoding, newline="") as file:
-            blocks = _blocks(file, above, separator)
-            cells = _arrow_columns(blocks, separator, len(row_at(0)[1]), layout, options)
-    except pa.ArrowInvalid:
+    first = row_at(0)[1]
+    for time_type in _time_types(first, layout, options):
+        with suppress(pa.ArrowInvalid), open_text(path, options.encoding, newline="") as file:
+            cells = _arrow_columns(_blocks(file, above, separator), separator, len(first), layout, time_type)
+            break
+    else:
         with _cells_of_any_size():
             cells = columns_of(rows(), layout)
     events = sheet_events(cells, layout, options, lambda row: f"line {row_at(row)[0]}")
@@ -124,7 +129,7 @@ def _even_rows(rows: Iterable[Row], layout: Layout, pad: bool) -> Iterator[Row]:
             # Some programs end every row with a separator, but not the header; or the reverse.
             if is_first and not any([*seen[width:], *header[len(cells) :]]):
                 width = max(len(cells), layout.positions[-1] + 1)
-            if pad and layout.items[0] <= len(cells) < width and layout.items[-1] >= len(header) - 1:
+            if pad and min(layout.items) < len(cells) < width and max(layout.items) >= len(header) - 1:
                 cells = [*cells, *[""] * (width - len(cells))]
             if len(cells) != width:
                 raise ValueError(
@@ -158,48 +163,68 @@ def _check_quotes(block: pa.Buffer, delimiter: str) -> None:
     cell = rf'(?:"(?:[^"]|"")*" *| *(?:[^" {ends}][^{ends}]*)?)'
     offsets = pa.py_buffer(np.array([0, block.size], np.int64))
     text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, block])
-    if not pc.match_substring_regex(text, rf"\A(?:{cell}[{ends}])*{cell}\z")[0].as_py():
+    if not pc.match_substring_regex(text, rf"\A(?:{cell}[{ends}])*{cell}\z", memory_pool=_POOL)[0].as_py():
         raise pa.ArrowInvalid("the quotes are irregular")
 
 
+def _time_types(first_row: Sequence[str], layout: Layout, options: Options) -> Iterator[pa.DataType]:
+    """The types to try for the times. Numbers or ISO dates spare Python a look at each distinct one."""
+    if layout.time not in (None, layout.sequence, layout.label, *layout.items):
+        time = first_row[layout.time or 0]
+        if time.isdigit() and options.date_format in (None, *NUMBER_FORMATS):
+            yield pa.int64()
+        # A period goes by the local clock, which a time in UTC has lost.
+        elif (iso := _ISO.fullmatch(time)) and not options.date_format and not (iso[1] and options.period):
+            yield pa.timestamp("us", iso[1] and "UTC")
+    yield _TEXT
+
+
 def _arrow_columns(
-    blocks: Iterable[pa.Buffer], separator: str, width: int, layout: Layout, options: Options
+    blocks: Iterable[pa.Buffer], separator: str, width: int, layout: Layout, time_type: pa.DataType
 ) -> dict[int, Cells]:
     names = list(map(str, range(width)))
-    only_times = layout.time not in (layout.sequence, layout.label, *layout.items)
-    types = {names[at]: pa.string() if at == layout.time and only_times else _TEXT for at in layout.positions}
+    columns = {at: _Collected(time_type if at == layout.time else _TEXT) for at in layout.positions}
+    types = {names[at]: column.type for at, column in columns.items()}
     parsing = pyarrow.csv.ParseOptions(
         delimiter=_delimiter(separator),
         newlines_in_values=True,
         invalid_row_handler=lambda row: "error" if row.text.strip(f" {_delimiter(separator)}") else "skip",
     )
-    converting = pyarrow.csv.ConvertOptions(
-        column_types=types, include_columns=list(types), null_values=[""], strings_can_be_null=True
-    )
-    chunks: dict[int, list[pa.Array]] = {position: [] for position in layout.positions}
+    converting = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""])
     for block in blocks:
-        reading = pyarrow.csv.ReadOptions(column_names=names, block_size=block.size + 1)
-        table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, converting)
-        for held, column in zip(chunks.values(), table.columns, strict=True):
-            held += [chunk if chunk.type == _TEXT else _as_times(chunk, options) for chunk in column.chunks]
-    return {position: _of_one_type(held) for position, held in chunks.items()}
+        reading = pyarrow.csv.ReadOptions(column_names=names, block_size=block.size + 1, use_threads=False)
+        table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, converting, _POOL)
+        for column, cells in zip(columns.values(), table.columns, strict=True):
+            column.extend(cells)
+    return {position: columns.pop(position).finished() for position in layout.positions}
 
 
-def _as_times(texts: pa.Array, options: Options) -> pa.Array:
-    """Whole numbers and ISO dates as such, which spares Python a look at each distinct time."""
-    kinds = [pa.int64()] if options.date_format in (None, *NUMBER_FORMATS) else []
-    if options.date_format is None:
-        # A period goes by the local clock, which a time in UTC has lost.
-        kinds += [pa.timestamp("us")] + [pa.timestamp("us", "UTC")] * (options.period is None)
-    for kind in kinds:
-        with suppress(pa.ArrowInvalid):
-            # A cast that fails is slow, so a few cells are tried first.
-            texts[:8].cast(kind)
-            return texts.cast(kind)
-    return texts.dictionary_encode()
+class _Collected:
+    """A column that grows block by block in one buffer. Joining Arrow's chunks would hold it twice."""
 
+    def __init__(self, type: pa.DataType) -> None:
+        self.type = type
+        self._numbers, self._absent = bytearray(), bytearray()
+        self._dictionaries: list[tuple[int, pa.Array]] = []
 
-def _of_one_type(chunks: list[pa.Array]) -> pa.ChunkedArray:
-    if len({chunk.type for chunk in chunks}) > 1:
-        chunks = [c if c.type == _TEXT else c.cast(pa.string()).dictionary_encode() for c in chunks]
-    return pa.chunked_array(chunks, None if chunks else _TEXT)
+    def extend(self, cells: pa.ChunkedArray) -> None:
+        for chunk in cells.chunks:
+            self._numbers += viewed(chunk.indices if self.type == _TEXT else chunk).view(np.uint8).data
+            if self.type == _TEXT:
+                self._dictionaries.append((len(chunk), chunk.dictionary))
+        if self.type != _TEXT:
+            self._absent += absent_in(cells).data
+
+    def finished(self) -> Column | Typed:
+        if self.type != _TEXT:
+            times = np.frombuffer(self._numbers, np.int64 if self.type == pa.int64() else "M8[us]")
+            return Typed(times, np.frombuffer(self._absent, bool), bool(getattr(self.type, "tz", None)))
+        # Each block has numbered its own texts. Now they get the numbers of the whole column.
+        parts = [(rows, texts) for rows, texts in self._dictionaries if rows]
+        all_texts = pa.chunked_array([texts for _, texts in parts], pa.string())
+        encoded = pc.dictionary_encode(all_texts, memory_pool=_POOL).chunks
+        codes, start = np.frombuffer(self._numbers, np.int32), 0
+        for (rows, _), part in zip(parts, encoded, strict=True):
+            codes[start : start + rows] = viewed(part.indices)[codes[start : start + rows]]
+            start += rows
+        return Column(codes, encoded[-1].dictionary.to_pylist() if parts else []).with_blanks()

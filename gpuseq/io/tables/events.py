@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,14 +100,14 @@ def flattened(table: Events, options: Options) -> tuple[Events, Gap | None]:
         table.notes["item cells"] = "lists of items"
 
     lacks = {"id": table.ids.blanks(), "time": table.times.blanks()}
-    lacks["item"] = np.logical_and.reduce([column.blanks() for column in table.items])
+    lacks["item"] = reduce(np.logical_and, map(Column.blanks, table.items))
     if table.written:
         lacks = {"id": lacks["id"]}
     elif options.wide:
         lacks["item"] &= ~lacks.pop("time") & (options.missing != "keep")
     if not table.written and options.missing != "keep":
         lacks["id"] |= table.ids.holding(is_placeholder)
-    dropped = np.logical_or.reduce(list(lacks.values()))
+    dropped = reduce(np.logical_or, lacks.values())
     for column in table.items:
         if column.sizes is not None:
             # A list with a blank in it is incomplete too, but skipping leaves out only the blank.
@@ -191,7 +192,7 @@ def _unpivoted(table: Events, options: Options) -> Events:
 
 
 def _gap(table: Events, lacks: dict[str, NDArray], options: Options) -> Gap | None:
-    incomplete = np.logical_or.reduce(list(lacks.values()))
+    incomplete = reduce(np.logical_or, lacks.values())
     if not incomplete.any():
         return None
     row = int(incomplete.argmax())
@@ -223,7 +224,8 @@ def _exploded(table: Events) -> Events:
 
 def cell_text(column: Column | Typed, row: int) -> str:
     if isinstance(column, Typed):
-        return str(column.values[row])
+        time = column.values[row]
+        return str(np.datetime_as_string(time, "auto") if time.dtype.kind == "M" else time)
     cell = column.take(np.array([row]))
     values = [None if code == BLANK else cell.values[code] for code in cell.codes.tolist()]
     return excerpt(values[0] if cell.sizes is None else values)

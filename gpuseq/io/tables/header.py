@@ -125,11 +125,10 @@ class Header:
     def _positions(self, name: Any, wide: bool) -> Sequence[int]:
         parts, is_range = self._parts(name, wide)
         positions = list(map(self.position, parts))
-        if is_range and positions[0] > positions[1]:
-            raise ValueError(
-                f"steps={name!r} runs backwards: give the left column first, or list the columns"
-            )
-        return range(positions[0], positions[1] + 1) if is_range else positions
+        if not is_range:
+            return positions
+        first, last = positions
+        return range(first, last + 1) if first <= last else range(first, last - 1, -1)
 
     def _listed(self, wanted: Any = None) -> str:
         names = [name for name in self.names if name != ""]

@@ -40,7 +40,7 @@ def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
         months = np.unique(full[best][fit].astype("M8[M]"))
         are_dates = fit_any.all() or (fit.mean() >= 0.9 and len(months) > 1)
     else:
-        are_dates = fit_any.mean() > 0.5 and _years_are_close(numbers[fit], full[best][fit], best)
+        are_dates = fit_any.mean() > 0.5 and _years_are_close(numbers, full[best], best)
     if are_dates:
         advice = "Correct it, or pass date_format='number' (--date-format) if these are not dates"
         raise Unreadable(int(fit.argmin()), f"is no date like the others, which fit {best!r}", advice=advice)
@@ -50,7 +50,7 @@ def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
     for layout in _SHORT:
         dates = _dates(numbers, layout)
         fit = ~np.isnat(dates)
-        if fit.mean() < 0.75 or not _years_are_close(numbers[fit], dates[fit], layout):
+        if fit.mean() < 0.75 or not _years_are_close(numbers, dates, layout):
             continue
         if not same_order(numbers[fit], dates[fit]):
             raise _undecided(int(fit.argmax()), layout)
@@ -78,10 +78,13 @@ def _undecided(position: int, layout: str) -> Unreadable:
 
 def _years_are_close(numbers: NDArray, dates: NDArray, layout: str) -> bool:
     """Dates share a few years. A counter's last digits, read as a year, scatter over a century."""
-    years = np.ptp(dates.astype("M8[Y]").view(np.int64))
-    # The digits of the time of day say nothing about the span of days.
-    span = np.ptp(numbers) // 100 ** len(re.findall("[HMS]", layout))
-    return bool(years < max(span / 365, min(len(numbers) / 2, 30)))
+    fitting = dates[~np.isnat(dates)]
+    years = np.ptp(fitting.astype("M8[Y]").view(np.int64))
+    if len(fitting) < len(dates) and "%y" in layout:
+        return bool(years < min(len(fitting) / 2, 30))
+    # Dates of many years still lie closer as days than as numbers. The time of day does not count.
+    span = np.ptp(numbers[~np.isnat(dates)]) // 100 ** len(re.findall("[HMS]", layout))
+    return bool(years < max(span / 365, min(len(fitting) / 2, 30)))
 
 
 def _dates(numbers: NDArray[np.int64], layout: str) -> NDArray[np.datetime64]:

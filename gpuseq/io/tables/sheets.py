@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuseq.io.csv_output import clean
 from gpuseq.io.options import Options
-from gpuseq.io.tables.arrow import Cells, column_of, events_of
+from gpuseq.io.tables.arrow import Cells, events_of
 from gpuseq.io.tables.columns import Column, is_placeholder
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import Header, Layout, by_position
@@ -131,7 +131,7 @@ def sheet_events(
             empty &= column.blanks()
             repeated &= isinstance(column, Column) and column.holding(layout.names[position].__eq__)
     for position in set(layout.positions).difference(positions) if empty.any() else ():
-        empty &= _cleaned(column_of(cells[position])).blanks()
+        empty &= _cleaned(cells[position]).blanks()
     return table.take(np.flatnonzero(~(empty | repeated))) if empty.any() or repeated.any() else table
 
 
