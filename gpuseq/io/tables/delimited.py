@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ import pyarrow.csv
 from gpuseq.io.csv_output import clean
 from gpuseq.io.formats.text import open_text
 from gpuseq.io.options import Options
-from gpuseq.io.tables.arrow import Cells, absent_in, viewed
+from gpuseq.io.tables.arrow import PIECE, Cells, absent_in, viewed
 from gpuseq.io.tables.columns import Column, Typed
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import Layout
@@ -183,8 +183,8 @@ def _arrow_columns(
     blocks: Iterable[pa.Buffer], separator: str, width: int, layout: Layout, time_type: pa.DataType
 ) -> dict[int, Cells]:
     names = list(map(str, range(width)))
-    columns = {at: _Collected(time_type if at == layout.time else _TEXT) for at in layout.positions}
-    types = {names[at]: column.type for at, column in columns.items()}
+    types = {names[at]: time_type if at == layout.time else _TEXT for at in layout.positions}
+    columns: list[Any] = [_Texts() if kind == _TEXT else _Times(kind) for kind in types.values()]
     parsing = pyarrow.csv.ParseOptions(
         delimiter=_delimiter(separator),
         newlines_in_values=True,
@@ -194,37 +194,45 @@ def _arrow_columns(
     for block in blocks:
         reading = pyarrow.csv.ReadOptions(column_names=names, block_size=block.size + 1, use_threads=False)
         table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, converting, _POOL)
-        for column, cells in zip(columns.values(), table.columns, strict=True):
-            column.extend(cells)
-    return {position: columns.pop(position).finished() for position in layout.positions}
+        for column, cells in zip(columns, table.columns, strict=True):
+            for chunk in filter(len, cells.chunks):
+                column.extend(chunk)
+    return {position: columns.pop(0).finished() for position in layout.positions}
 
 
-class _Collected:
-    """A column that grows block by block in one buffer. Joining Arrow's chunks would hold it twice."""
+class _Texts:
+    """A column of text that grows block by block. Keeping Arrow's chunks would double the peak of memory."""
 
-    def __init__(self, type: pa.DataType) -> None:
-        self.type = type
-        self._numbers, self._absent = bytearray(), bytearray()
-        self._dictionaries: list[tuple[int, pa.Array]] = []
+    def __init__(self) -> None:
+        # The distinct texts of each block stand end to end, and a cell's code counts through them all.
+        self._codes, self._letters, self._ends = bytearray(), bytearray(), bytearray(8)
 
-    def extend(self, cells: pa.ChunkedArray) -> None:
-        for chunk in cells.chunks:
-            self._numbers += viewed(chunk.indices if self.type == _TEXT else chunk).view(np.uint8).data
-            if self.type == _TEXT:
-                self._dictionaries.append((len(chunk), chunk.dictionary))
-        if self.type != _TEXT:
-            self._absent += absent_in(cells).data
+    def extend(self, chunk: pa.DictionaryArray) -> None:
+        _, offsets, letters = chunk.dictionary.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(chunk.dictionary) + 1).astype(np.int64)
+        self._codes += (viewed(chunk.indices) + (len(self._ends) // 8 - 1)).data
+        self._ends += (ends[1:] + len(self._letters)).data
+        self._letters += letters[: ends[-1]]
 
-    def finished(self) -> Column | Typed:
-        if self.type != _TEXT:
-            times = np.frombuffer(self._numbers, np.int64 if self.type == pa.int64() else "M8[us]")
-            return Typed(times, np.frombuffer(self._absent, bool), bool(getattr(self.type, "tz", None)))
-        # Each block has numbered its own texts. Now they get the numbers of the whole column.
-        parts = [(rows, texts) for rows, texts in self._dictionaries if rows]
-        all_texts = pa.chunked_array([texts for _, texts in parts], pa.string())
-        encoded = pc.dictionary_encode(all_texts, memory_pool=_POOL).chunks
-        codes, start = np.frombuffer(self._numbers, np.int32), 0
-        for (rows, _), part in zip(parts, encoded, strict=True):
-            codes[start : start + rows] = viewed(part.indices)[codes[start : start + rows]]
-            start += rows
-        return Column(codes, encoded[-1].dictionary.to_pylist() if parts else []).with_blanks()
+    def finished(self) -> Column:
+        buffers = [None, pa.py_buffer(self._ends), pa.py_buffer(self._letters)]
+        texts = pa.Array.from_buffers(pa.large_string(), len(self._ends) // 8 - 1, buffers)
+        encoded, codes = pc.dictionary_encode(texts, memory_pool=_POOL), np.frombuffer(self._codes, np.int32)
+        for start in range(0, len(codes), PIECE):
+            codes[start : start + PIECE] = viewed(encoded.indices)[codes[start : start + PIECE]]
+        return Column(codes, encoded.dictionary.to_pylist()).with_blanks()
+
+
+class _Times:
+    """The same for whole numbers or timestamps."""
+
+    def __init__(self, kind: pa.DataType) -> None:
+        self._kind, self._values, self._absent = kind, bytearray(), bytearray()
+
+    def extend(self, chunk: pa.Array) -> None:
+        self._values += viewed(chunk).view(np.int64).data
+        self._absent += absent_in(pa.chunked_array([chunk])).data
+
+    def finished(self) -> Typed:
+        times = np.frombuffer(self._values, np.int64 if self._kind == pa.int64() else "M8[us]")
+        return Typed(times, np.frombuffer(self._absent, bool), bool(getattr(self._kind, "tz", None)))
