@@ -26,6 +26,7 @@ COLUMNS = {"sequence": "customer", "time": "time", "item": "sku"}
 REAL_TABLES = {
     "Groceries_dataset.csv": {"sequence": "transaction_number", "time": "date", "item": "items"},
     "synthea-conditions.csv": {"sequence": "PATIENT", "time": "START", "item": "CODE"},
+    "mvad.csv": {"sequence": "id", "steps": "Sep.93:Jun.99"},
     "online-retail": {
         "sequence": "CustomerID",
         "time": "InvoiceDate",
@@ -104,8 +105,9 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000_000)
     rows = parser.parse_args().rows
     cases = [("parquet", count, text) for text in (False, True) for count in (rows // 10, rows)]
+    cases += [("csv", rows // 10, False), ("csv", rows // 10, True), ("csv", rows, True)]
     with tempfile.TemporaryDirectory() as folder:
-        results = [event_row(Path(folder), *case) for case in [*cases, ("csv", rows // 10, True)]]
+        results = [event_row(Path(folder), *case) for case in cases]
     header = [
         "File, ids and items",
         "Rows",

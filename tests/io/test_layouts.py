@@ -65,6 +65,13 @@ def test_the_numbers_that_pandas_writes_are_a_header(tmp_path, index):
     assert by_id(gpuseq.read(tmp_path / "a.csv", sequence="0", item="1", time="3")) == RATED
 
 
+def test_steps_whose_names_are_numbers(tmp_path):
+    assert list(read_saved(tmp_path, "a.csv", "2019,2020\nx,y\n", steps="2019:2020")) == [[{"x"}, {"y"}]]
+    with pytest.raises(ValueError, match="may be a header or data"):
+        read_saved(tmp_path, "a.csv", "id,1,2\nann,2,2\n", sequence=0, steps="1:2")
+    assert by_id(gpuseq.read(tmp_path / "a.csv", sequence="id", steps="1:2")) == {"ann": [{"2"}, {"2"}]}
+
+
 def test_typed_and_repeated_names(tmp_path):
     typed = lines([["user_id:token", "item_id:token", "rating:float", "timestamp:float"], *RATINGS], "\t")
     X = read_saved(tmp_path, "a.inter", typed, sequence="user_id", item="item_id:token", time="timestamp")

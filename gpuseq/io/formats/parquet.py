@@ -77,14 +77,15 @@ def read_parquet(path: Path, options: Options, partitions: dict[str, Any]) -> Se
         try:
             schema, metadata = pq.read_schema(source), pq.read_metadata(source)
             _verify(path, schema, metadata)
-            header = Header([*schema.names, *(name for name in partitions if name not in schema.names)])
+            if not (header := Header(schema.names)).suits(options):
+                header = Header([*schema.names, *(name for name in partitions if name not in schema.names)])
 
             def cells_at(position: int) -> pa.ChunkedArray:
                 if position < len(schema):
                     return _column(path, metadata, schema.field(header.names[position]))
                 return pa.chunked_array([pa.repeat(partitions[header.names[position]], metadata.num_rows)])
 
-            if b"gpuseq" in (schema.metadata or {}) or _has_sets(schema):
+            if b"gpuseq" in (schema.metadata or {}) or (_has_sets(schema) and not header.suits(options)):
                 return _stored(cells_at, header, schema, options)
             return events_of(cells_at, header.layout(options), options)
         except (OSError, LookupError, UnicodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:

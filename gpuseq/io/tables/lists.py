@@ -14,7 +14,8 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 # Lists, sets and tuples as Python, NumPy, JSON and R print them.
 _QUOTED_LIST = re.compile(rf"(?:[\[{{]|c?\()\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+[\]}})]|set\(\)")
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\)")
-_DECIMAL = re.compile(r"[^,]*[0-9],[0-9]+[^,]*")
+_CODE = re.compile(r"[^,0-9]*[0-9][^,]*")
+_DECIMAL = re.compile(r"[^,]*+(?<=[0-9]),[0-9][^,]*")
 
 
 def split(column: Column, separator: str | None) -> Column:
@@ -25,14 +26,19 @@ def split(column: Column, separator: str | None) -> Column:
     if column.sizes is not None or separator == "":
         return column
     if separator is None:
-        texts = column.values
-        if not all(isinstance(text, str) and _QUOTED_LIST.fullmatch(text) for text in texts):
+        # The first values spare most columns a pass over their rows.
+        if not any(map(_is_quoted_list, column.values[:2])):
             return column
-        if not any(map(_QUOTED.search, texts)):
+        column = column.compact()
+        if not all(map(_is_quoted_list, column.values)) or not any(map(_QUOTED.search, column.values)):
             return column
     members = [_members(value, separator) if isinstance(value, str) else [value] for value in column.values]
     # The list after the last one is for blank cells, whose code is -1.
     return Column.of_lists([*members, [None]]).take(column.codes % (len(members) + 1))
+
+
+def _is_quoted_list(value: object) -> bool:
+    return isinstance(value, str) and bool(_QUOTED_LIST.fullmatch(value))
 
 
 def _members(cell: str, separator: str | None) -> list[str]:
@@ -63,15 +69,16 @@ def refuse_unsplit(items: Sequence) -> None:
 
 
 def _evident_list(texts: list[str], separator: str) -> str | None:
-    lists = {text: _members(text, separator) for text in texts if separator in text}
+    candidates = [text for text in texts if separator in text]
+    # Names are full of spaces. Only words that all hold digits, as codes do, can be told to be a list.
+    if separator == " " and not all(_CODE.fullmatch(word) for text in candidates for word in text.split()):
+        return None
+    lists = {text: _members(text, separator) for text in candidates}
     lists = {text: parts for text, parts in lists.items() if len(parts) > 1}
     if 10 * len(lists) < len(texts) or all(map(_DECIMAL.fullmatch, lists)):
         return None
     if quoted := [text for text in lists if text[0] == "[" and _QUOTED_LIST.fullmatch(text)]:
         return quoted[0]
-    # Names are full of spaces, so only codes, which hold digits, can be told to be lists by them.
-    if separator == " " and not all(re.search(r"[0-9][^,]*$", p) for parts in lists.values() for p in parts):
-        return None
     # Bins and pairs, such as [0, 10], always have two parts. Lists in brackets vary in length.
     if all(map(_BRACKETED.fullmatch, lists)):
         lengths = {len(_members(text, separator)) for text in filter(_BRACKETED.fullmatch, texts)}

@@ -24,11 +24,17 @@ Row: TypeAlias = tuple[int, Sequence[str]]
 
 
 class Top(NamedTuple):
-    """A table's header, and the number of its line or row. With no header, those are blanks and 0."""
+    """The row at the top of a table, and the number of its line or row.
+
+    Attributes:
+        fit: Whether the row suits the named columns, then how near it comes, to rank separators or sheets.
+        may_be_data: Whether the columns go by position, so that the row need not be a header.
+    """
 
     number: int
     names: Sequence[str]
     fit: tuple[bool, int, int]
+    may_be_data: bool = False
 
     @property
     def suits(self) -> bool:
@@ -36,63 +42,67 @@ class Top(NamedTuple):
 
 
 def find_top(rows: Iterable[Row], options: Options) -> Top:
-    """The first row that has the named columns. `fit` ranks the results for other separators or sheets."""
-    cleaned = ((number, list(map(clean, cells))) for number, cells in rows)
-    if by_position(options) or options.header is False:
-        return _top_by_position([row for row in cleaned if any(row[1])], options)
+    """The first row that has the named columns, or else the one that looks most like a header."""
+    cleaned: Iterable[Row] = ((number, list(map(clean, cells))) for number, cells in rows)
     best = Top(0, [], (False, 0, 0))
+    if by_position(options) or options.header is False:
+        cleaned = [row for row in cleaned if any(row[1])]
+        best = _top_by_position(cleaned, options)
+        # Numbers that are too large for positions may be names, such as years.
+        if best.suits or options.header is False:
+            return best
     for number, cells in cleaned:
         if (header := Header(cells)).suits(options):
             return Top(number, cells, (True, 0, 0))
-        # The row that looks most like a header is the one to show in the error.
         fit = False, header.count(options), sum(any(map(str.isalpha, cell)) for cell in cells)
-        best = Top(number, cells, fit) if fit > best.fit else best
+        best = Top(number, cells, fit) if fit > best.fit and not best.may_be_data else best
     return best
 
 
 def _top_by_position(rows: list[Row], options: Options) -> Top:
-    """The first row of the table's usual width, which may still turn out to be data."""
+    """The first row of the table's usual width."""
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1) or Counter([min(len(rows), 1)])
     width = max(widths) if options.wide else widths.most_common(1)[0][0]
     numbers = [int(number) for name in options.columns for number in re.findall("[0-9]+", str(name))]
     full = [row for row in rows if len(row[1]) == width]
     number, cells = next((row for row in full if sum(map(bool, row[1])) > 1), (0, [""] * width))
-    return Top(number, cells, (max(numbers, default=0) < width and bool(full), 0, len(full)))
+    return Top(number, cells, (max(numbers, default=0) < width and bool(full), 0, len(full)), True)
 
 
 def settled(top: Top, rows: Iterable[Row], options: Options) -> tuple[int, Layout]:
     """The number of the header's row, or 0 if there is none, and the named columns."""
-    if options.header is False or (by_position(options) and not _is_header(top, rows, options)):
-        return 0, Header([""] * len(top.names)).layout(options)
+    if top.may_be_data and not (top.number and options.header):
+        unnamed = Header([""] * len(top.names)).layout(options)
+        if options.header is False or not top.number or not _is_header(top, rows, unnamed):
+            return 0, unnamed
     if not any(top.names):
         raise ValueError("it has no header row that names its columns")
     return top.number, Header(top.names).layout(options)
 
 
-def _is_header(top: Top, rows: Iterable[Row], options: Options) -> bool:
-    """Whether a row is unlike the data below it. Its time tells; or else all of its named cells."""
-    if options.header or not top.number:
-        return bool(top.number)
-    layout = Header([""] * len(top.names)).layout(options)
+def _is_header(top: Top, rows: Iterable[Row], layout: Layout) -> bool:
+    """Whether a row is unlike the data below it. Its time tells, or else all of its named cells."""
     below = [list(map(clean, cells)) for number, cells in rows if number > top.number]
     columns = {at: [row[at] for row in below if at < len(row) and row[at]] for at in layout.positions}
-    recurs = any(top.names[at] in cells for at, cells in columns.items())
+    recurs = {at for at, cells in columns.items() if top.names[at] in cells}
     # pandas heads columns that have no names with their numbers.
     if list(filter(None, top.names)) == list(map(str, range(sum(map(bool, top.names))))):
-        if layout.sequence is None or top.names[layout.sequence] not in columns[layout.sequence]:
-            return True
+        for_header, for_data = True, layout.sequence in recurs
     elif layout.time is not None:
         return _heads_numbers(top.names[layout.time], columns[layout.time])
-    elif recurs:
-        return False
-    elif any(cells and _heads_numbers(top.names[at], cells) for at, cells in columns.items()):
-        return True
-    elif any(top.names[at][:1].isdigit() for at in columns):
-        return False
-    raise ValueError(
-        f"its first row, {excerpt(top.names)}, may be a header or data: "
-        "pass header=True (--header) or header=False (--no-header)"
-    )
+    else:
+        # The columns of a wide table are often headed 1, 2, 3 and so on.
+        steps = [int(top.names[at]) for at in layout.items if re.fullmatch("[0-9]{1,9}", top.names[at])]
+        for_header = set(np.diff(steps)) == {1} or any(
+            cells and _heads_numbers(top.names[at], cells) for at, cells in columns.items()
+        )
+        for_data = bool(recurs) or any(top.names[at][:1].isdigit() for at in columns)
+    if for_header == for_data:
+        raise ValueError(
+            f"its first row, {excerpt(top.names)}, may be a header or data: "
+            "pass header=True (--header) or header=False (--no-header)"
+        )
+    return for_header
 
 
 def _heads_numbers(cell: str, below: list[str]) -> bool:
