@@ -29,7 +29,7 @@ class Group(NamedTuple):
 def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     if ax is not None:
         return ax
-    # A caller who brings axes, as a server or a report does, never starts pyplot and its windows.
+    # pyplot may open windows, so it is not loaded for a caller who brings axes, as a server does.
     from matplotlib import pyplot
 
     return pyplot.subplots(figsize=size, layout="constrained")[1]

@@ -65,7 +65,7 @@ def _sample(data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most:
     total = data.shape[0]
     names, classes = classes_of(labels, total)
 
-    # Even steps through the classes keep their shares; the shuffle breaks any period within one.
+    # Sorted by class, every n-th row keeps the classes' shares. Within a class the order is random.
     by_class = np.lexsort((np.random.default_rng(0).random(total), classes))
     rows = by_class[np.linspace(0, total - 1, min(most, total), dtype=int)]
     rows = rows[np.lexsort((rows, classes[rows]))]

@@ -13,7 +13,7 @@ from gpuseq.measure import MeasureLike
 from gpuseq.plot.canvas import axes, shorten
 
 KEPT, REMOVED, ADDED = "#d0d4d9", "#f4a582", "#92c5de"
-# Beyond these, names would be too small to read, and the bars speak alone.
+# With more steps or items than these, names would be too small to read, so only the bars are drawn.
 MOST_NAMED_STEPS, MOST_NAMED_ITEMS = 24, 12
 CHARACTERS_PER_INCH = 14
 
