@@ -6,6 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
+from narwhals.dependencies import is_pandas_like_dataframe
 
 from gpuseq.io.options import ColumnName, ColumnNames, Options
 from gpuseq.io.tables.arrow import Cells, events_of, native_array
@@ -52,12 +53,7 @@ def from_events(
             a last row of totals, counts as missing unless this is "keep".
     """
     options = Options(**{name: value for name, value in locals().items() if name != "frame"})
-    # Narwhals refuses a name that occurs twice, so such columns go by their positions.
-    names = frame.column_names if isinstance(frame, pa.Table) else None
-    if names is not None:
-        frame = frame.rename_columns(list(map(str, range(len(names)))))
-    elif hasattr(frame, "set_axis") and hasattr(frame, "columns"):
-        names, frame = list(frame.columns), frame.set_axis(range(frame.shape[1]), axis=1)
+    names, frame = _without_repeated_names(frame)
     table = nw.from_native(frame, pass_through=True)
     if not isinstance(table, nw.DataFrame | nw.LazyFrame):
         raise TypeError(f"expected a pandas, Polars or Arrow table, got a {type(frame).__name__}")
@@ -66,6 +62,16 @@ def from_events(
     if isinstance(table, nw.LazyFrame):
         table = table.select(keys[position] for position in layout.positions).collect()
     return assemble([events_of(lambda at: _cells(table.get_column(keys[at])), layout, options)], options, {})
+
+
+def _without_repeated_names(frame: Any) -> tuple[list, Any]:
+    """Narwhals refuses a name that occurs twice. Such a frame's names are set aside, and it gets numbers."""
+    is_arrow = isinstance(frame, pa.Table)
+    names = frame.column_names if is_arrow else list(frame.columns) if is_pandas_like_dataframe(frame) else []
+    if len(set(names)) == len(names):
+        return [], frame
+    numbers = list(map(str, range(len(names))))
+    return names, frame.rename_columns(numbers) if is_arrow else frame.set_axis(numbers, axis=1)
 
 
 def _cells(series: nw.Series) -> Cells:
