@@ -126,6 +126,13 @@ def test_names_and_bins_stay_whole(read_items, cells):
     assert read_items(*cells) == [{cell} for cell in cells]
 
 
+def test_a_few_lists_among_many_single_items_are_still_evident(read_items):
+    singles = [f"Z{number}" for number in range(40)]
+    with pytest.raises(ValueError, match="look like lists"):
+        read_items(*singles, "E11, I10", "I10, E11")
+    assert read_items("SALT, PEPPER", "SALT", "PEPPER", *singles)[0] == {"SALT, PEPPER"}
+
+
 def test_a_blank_among_lists_is_missing(read_rows):
     rows = ("a", 1, "['x']"), ("a", 2, None)
     with pytest.raises(ValueError, match="no item"):

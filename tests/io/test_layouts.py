@@ -12,7 +12,7 @@ import pytest
 import gpuseq
 from tests.io.helpers import COLUMNS, by_id, read_saved
 
-RATINGS = [[1, 10, 5, 1362370009], [2, 10, -1, 1362370005], [1, 3, 1, 1362370001]]
+RATINGS = [[1, 10, 5, 1362370009], [2, 10, 4, 1362370005], [1, 3, 1, 1362370001]]
 RATED = {"1": [{"3"}, {"10"}], "2": [{"10"}]}
 WIDE = "id,m1,m2,m3,sex\np1,school,school,work,f\np2,work,,,m\np3,,,,f\n"
 CAREERS = {"p1": [{"school"}, {"school"}, {"work"}], "p2": [{"work"}], "p3": []}
@@ -30,7 +30,7 @@ def save_workbook(path, rows):
     return book
 
 
-@pytest.mark.parametrize("separator", ["::", "\t", ",", ";"])
+@pytest.mark.parametrize("separator", ["::", "\t", ",", ";", " ", "  "])
 @pytest.mark.parametrize("top", [[], [["user", "film", "stars", "t1"]], [["Ratings"], ["u", "f", "s", "t"]]])
 @pytest.mark.parametrize("position", [int, str])
 def test_columns_by_position(tmp_path, separator, top, position):
@@ -38,6 +38,12 @@ def test_columns_by_position(tmp_path, separator, top, position):
     assert by_id(read_saved(tmp_path, "a.dat", lines(top + RATINGS, separator), **columns)) == RATED
     save_workbook(tmp_path / "a.xlsx", top + RATINGS)
     assert by_id(gpuseq.read(tmp_path / "a.xlsx", **columns)) == RATED
+
+
+def test_positions_tell_a_table_from_spmf(tmp_path):
+    columns = {"sequence": 0, "item": 1, "time": 3}
+    assert by_id(read_saved(tmp_path, "a.txt", "1\t10\t-1\t5\n", **columns)) == {"1": [{"10"}]}
+    assert list(read_saved(tmp_path, "a.txt", "1 2 -1 3 -1 -2\n", **columns)) == [[{1, 2}, {3}]]
 
 
 def test_a_first_row_of_data_is_never_taken_for_a_header(tmp_path):
@@ -139,6 +145,7 @@ def test_gaps_in_a_wide_table_are_asked_about(tmp_path, row, message, skipped, k
     [
         (WIDE + "p1,a,b,c,f\n", {"steps": "m1:m3"}, "line 5: the id 'p1' has another row"),
         ("id,a,b\np1,x,y\nSource: a survey\n", {"steps": "a:b"}, "line 3: .*this row 1"),
+        ("id,a,b\np,1,2.0\nq,2,\n", {"steps": "a:b"}, r"'2\.0' in some columns and like '2'"),
         (WIDE, {"steps": "m1:m4"}, "no column 'm4'"),
         (WIDE, {"steps": "m1:m3", "time": "m1"}, "leave out time="),
         (WIDE, {"time": ["m1", "m2"], "item": "m3"}, "takes one column"),

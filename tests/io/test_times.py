@@ -96,6 +96,15 @@ def test_where_numbers_and_dates_differ_the_format_is_asked_for(read_digits, tim
     assert read_digits(times, date_format="number") == as_numbers
 
 
+def test_months_with_a_decimal_comma_or_a_short_year(tmp_path):
+    assert sets_at(tmp_path, ["10,202", "12,2023", "1,2024"]) == in_turn(3)
+    with pytest.raises(ValueError, match=r"'01\.24' may be a number or a date"):
+        sets_at(tmp_path, ["11.23", "12.23", "01.24"])
+    assert sets_at(tmp_path, ["08.30", "09.00", "10.15"]) == in_turn(3)
+    with pytest.raises(ValueError, match="line 3: the time '010224'"):
+        sets_at(tmp_path, ["310124", "010224"])
+
+
 def test_january_and_october_never_merge(tmp_path):
     with pytest.raises(ValueError, match=r"line 4: the time '2023\.10' may be a number or a date"):
         sets_at(tmp_path, ["2023.1", "2023.2", "2023.10"])
@@ -200,6 +209,10 @@ def test_ordered_categories(tmp_path, order):
     assert gpuseq.read(tmp_path / "a.parquet", **COLUMNS)[0] == in_turn(3)
     for source in frame, pl.from_pandas(frame).cast({"date": pl.String}).cast({"date": pl.Enum(order)}):
         assert gpuseq.from_events(source, **COLUMNS)[0] == in_turn(3)
+
+
+def test_bins_are_ordered_categories():
+    assert sets_of(pd.cut([1, 5, 15], [0, 2, 10, 20])[::-1]) == in_turn(3)[::-1]
 
 
 def test_categories_in_the_order_of_the_alphabet_are_still_read_as_dates():

@@ -50,7 +50,11 @@ def events_of(
 
     def times(cells: pa.ChunkedArray | list) -> Column | Typed:
         column = _times(cells, local=options.period is not None)
-        if not isinstance(cells, list) and getattr(cells.type, "ordered", False):
+        if (
+            not isinstance(cells, list)
+            and getattr(cells.type, "ordered", False)
+            and isinstance(column, Column)
+        ):
             declared_order.extend(map(time_text, column.values))
         return column
 
@@ -91,6 +95,9 @@ def _items(cells: pa.ChunkedArray | list) -> Column:
 def _times(cells: pa.ChunkedArray | list, local: bool) -> Column | Typed:
     if isinstance(cells, list) or not len(cells):
         return _values(cells)
+    if getattr(cells.type, "ordered", False) and isinstance(cells.type.value_type, pa.BaseExtensionType):
+        # Categories such as the intervals of `pandas.cut` have no text to read, only their order.
+        cells = pa.chunked_array([chunk.indices for chunk in cells.unify_dictionaries().chunks])
     kind = cells.type
     zoned = pa.types.is_timestamp(kind) and kind.tz is not None
     if zoned and local:

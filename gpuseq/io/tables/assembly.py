@@ -76,6 +76,9 @@ def _flatten_all(tables: list[Events], options: Options, notes: dict[str, str]) 
     tables[:] = [table.numbered(start) for table, start in zip(tables, starts, strict=False)]
     if options.wide:
         _refuse_repeated_ids(tables, options)
+    if options.missing != "keep" and len(tables[0].items) > 1:
+        columns = [column.compact().values for table in tables for column in table.items]
+        _refuse_pointed(columns, "items", "columns", f"save them in one way, or pass {KEEP} to take them so")
     flat, gaps = zip(*(flattened(table, options) for table in tables), strict=True)
     tables[:] = filter(len, flat)
     notes |= {topic: text for table in flat for topic, text in table.notes.items()}
@@ -143,13 +146,17 @@ def refuse_other_types(files: Sequence[Sequence], what: str) -> None:
     kinds = [{isinstance(value, str) for value in values} for values in files]
     if {True} in kinds and {False} in kinds:
         raise ValueError(f"the {what} are text in some files and not in others, so they would never match")
-    # pandas writes whole numbers with a point in just those files in which the column has a gap.
-    pointed = [values for values in files if all(str(value).endswith(".0") for value in values)]
+    _refuse_pointed(files, what, "files", "save them all in one way")
+
+
+def _refuse_pointed(parts: Sequence[Sequence], what: str, where: str, advice: str) -> None:
+    """pandas writes whole numbers with a point in just those files or columns that have a gap."""
+    pointed = [values for values in parts if all(str(value).endswith(".0") for value in values)]
     wholes = {value[:-2] for values in pointed for value in values if isinstance(value, str)}
-    if wholes and (twins := wholes.intersection(chain.from_iterable(files))):
+    if wholes and (twins := wholes.intersection(chain.from_iterable(parts))):
         raise ValueError(
-            f"the {what} are written like '{min(twins)}.0' in some files and like {min(twins)!r} in others, "
-            "so they would never match: save them all in one way"
+            f"the {what} are written like '{min(twins)}.0' in some {where} and like {min(twins)!r} in "
+            f"others, so they would never match: {advice}"
         )
 
 

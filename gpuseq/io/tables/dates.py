@@ -50,6 +50,7 @@ class Unreadable(ValueError):
     def __init__(self, position: int, reason: str, advice: str = _ONE_FORMAT) -> None:
         super().__init__(f"{reason}. {advice}")
         self.position = position
+        self.as_typed: str | None = None
 
 
 class Dates(NamedTuple):

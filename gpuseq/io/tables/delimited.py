@@ -19,7 +19,7 @@ from gpuseq.io.options import Options
 from gpuseq.io.tables.arrow import PIECE, Cells, absent_in, viewed
 from gpuseq.io.tables.columns import Column, Typed
 from gpuseq.io.tables.events import Events
-from gpuseq.io.tables.header import Layout
+from gpuseq.io.tables.header import Layout, by_position
 from gpuseq.io.tables.sheets import HEADER_WITHIN, Row, Top, columns_of, find_top, settled, sheet_events
 from gpuseq.io.tables.times import NUMBER_FORMATS
 
@@ -35,7 +35,9 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 def has_named_columns(path: Path, options: Options) -> bool:
-    return _find_separator(path, options)[1].suits
+    separator, top, _ = _find_separator(path, options)
+    # Numbers between spaces may as well be SPMF.
+    return top.suits and separator != " "
 
 
 def read_csv(path: Path, options: Options) -> Events:
@@ -61,7 +63,7 @@ def read_csv(path: Path, options: Options) -> Events:
             cells = columns_of(rows(), layout)
     events = sheet_events(cells, layout, options, lambda row: f"line {row_at(row)[0]}")
     header = f"the header on line {above}" if above else "no header"
-    events.notes["table"] = f"separated by {SEPARATORS[separator]}, with {header}"
+    events.notes["table"] = f"separated by {SEPARATORS.get(separator, 'spaces')}, with {header}"
     return events
 
 
@@ -70,7 +72,8 @@ def _find_separator(path: Path, options: Options) -> tuple[str, Top, list[str]]:
     with open_text(path, options.encoding, newline="") as file:
         head = list(islice(file, HEADER_WITHIN))
     present = [separator for separator in SEPARATORS if any(separator in line for line in head)]
-    tops = {separator: find_top(_head_rows(head, separator), options) for separator in present or ","}
+    present = present or [" " if by_position(options) else ","]
+    tops = {separator: find_top(_head_rows(head, separator), options) for separator in present}
     separator = max(tops, key=lambda separator: tops[separator].fit)
     return separator, tops[separator], head
 

@@ -75,14 +75,15 @@ def _evident_list(texts: list[str], separator: str) -> str | None:
         return None
     lists = {text: _members(text, separator) for text in candidates}
     lists = {text: parts for text, parts in lists.items() if len(parts) > 1}
-    if 10 * len(lists) < len(texts) or all(map(_DECIMAL.fullmatch, lists)):
+    are_rare = 10 * len(lists) < len(texts)
+    if (are_rare and len(lists) == 1) or all(map(_DECIMAL.fullmatch, lists)):
         return None
     if quoted := [text for text in lists if text[0] == "[" and _QUOTED_LIST.fullmatch(text)]:
         return quoted[0]
     # Bins and pairs, such as [0, 10], always have two parts. Lists in brackets vary in length.
     if all(map(_BRACKETED.fullmatch, lists)):
         lengths = {len(_members(text, separator)) for text in filter(_BRACKETED.fullmatch, texts)}
-        return max(lists, key=len) if len(lengths) > 1 else None
+        return max(lists, key=len) if len(lengths) > 1 and not are_rare else None
     # An item of a list also stands alone, or both first and later. The parts of a name keep their places.
     firsts, later = {parts[0] for parts in lists.values()}, {p for parts in lists.values() for p in parts[1:]}
     moving = (firsts & later).union(texts)

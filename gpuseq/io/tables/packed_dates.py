@@ -13,9 +13,10 @@ from gpuseq.io.tables.dates import Dates, Unreadable, same_order
 
 _CLOCKS = ("", "%H%M", "%H%M%S")
 _FULL = [day + clock for day in ("%Y%m%d", "%d%m%Y", "%m%d%Y") for clock in (*_CLOCKS, "%H")]
-_SHORT = [*(day + clock for day in ("%d%m%y", "%m%d%y", "%y%m%d") for clock in _CLOCKS), "%m%Y", "%V%G"]
+_SHORT = ["%m%Y", *(day + clock for day in ("%d%m%y", "%m%d%y", "%y%m%d") for clock in _CLOCKS), "%V%G"]
 _LOWEST = 10_100
 _SAMPLE = 500
+_TWO_POINT_TWO = re.compile(r"[0-9]{2}\.[0-9]{2}")
 _YEAR_POINT_MONTH = re.compile(r"((?:19|20)[0-9]{2})[.,](1[0-2]|[1-9])")
 
 
@@ -66,6 +67,11 @@ def refuse_pointed_months(texts: list[str]) -> None:
             raise _undecided(max(range(len(texts)), key=lambda at: len(texts[at])), f"%Y{texts[0][4]}%m")
     elif tenths := {text[:-1] for text in texts if text.endswith(".10")}.intersection(texts):
         raise _undecided(texts.index(f"{min(tenths)}0"), "%G.%V")
+    elif all(map(_TWO_POINT_TWO.fullmatch, texts)) and min(texts).startswith("0"):
+        # A price has no leading zero, so 12.23 beside 01.24 is a month of 2023, or 31.01 a day of January.
+        first, last = np.array([text.split(".") for text in texts], int).T
+        if np.ptp(last) <= min(len(texts) / 2, 30) and not same_order(first * 100 + last, last * 100 + first):
+            raise _undecided(texts.index(min(texts)), "%m.%y")
 
 
 def _undecided(position: int, layout: str) -> Unreadable:

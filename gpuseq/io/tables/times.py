@@ -21,7 +21,7 @@ from gpuseq.support.text import excerpt
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++[.,]?+[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
-_MONTH_POINT_YEAR = re.compile(r"(?:0?[1-9]|1[0-2])\.(?:19|20)[0-9]{2}")
+_MONTH_POINT_YEAR = re.compile(r"(?:0?[1-9]|1[0-2])([.,])(?:19|20)[0-9]{2}")
 # In other centuries, nanoseconds would overflow.
 _ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?", re.ASCII)
 # Dates kept as numbers: how many make a day, and the day that is 0.
@@ -59,7 +59,7 @@ def time_keys(
         except Unreadable as error:
             if not may_follow_order:
                 row = error.position if isinstance(times, Typed) else np.argmax(cells == error.position)
-                time = excerpt(str(times.values[error.position]))
+                time = excerpt(error.as_typed or str(times.values[error.position]))
                 raise ValueError(f"{locate(int(row))}: the time {time} {error}") from None
     places = {text: place for place, text in enumerate(declared_order)}
     return np.array([places[text] for text in times.values])[cells], "in the order of their categories"
@@ -103,10 +103,10 @@ def _text_keys(texts: Any, options: Options) -> tuple[NDArray, str]:
             return _typed_keys(np.array(texts, "M8"), options)
     if pattern or not _NUMBER.fullmatch(texts[0]):
         return _settled_keys(readings(_with_zeros(texts, pattern), pattern), options)
-    if _MONTH_POINT_YEAR.match(texts[0] + "000") and any(map(_MONTH_POINT_YEAR.fullmatch, texts)):
-        months = _with_zeros(texts, "%m.%Y")
+    if month := next(filter(None, map(_MONTH_POINT_YEAR.fullmatch, texts)), None):
+        months = _with_zeros(texts, pattern := f"%m{month[1]}%Y")
         if 2 * sum(map(bool, map(_MONTH_POINT_YEAR.fullmatch, months))) > len(months):
-            return _settled_keys(readings(months, "%m.%Y"), options)
+            return _settled_keys(readings(months, pattern), options)
     numbers = _numbers(texts)
     if numbers.dtype.kind != "i":
         refuse_pointed_months(texts)
@@ -118,8 +118,8 @@ def _with_zeros(texts: list[str], pattern: str | None) -> list[str]:
     if pattern and re.fullmatch(r"(?:%[dmyYHMSVG])+", pattern):
         width = 0 if pattern[1] in "YG" else len(datetime(2024, 10, 10).strftime(pattern))
         return [text.removesuffix(".0").zfill(width) for text in texts]
-    if pattern == "%m.%Y":
-        return [text + "0" * (4 - len(text.partition(".")[2])) for text in texts]
+    if pattern in ("%m.%Y", "%m,%Y"):
+        return [text + "0" * (4 - len(text.partition(pattern[2])[2])) for text in texts]
     if pattern == "%Y.%m" and any(".0" in text for text in texts):
         return [text.ljust(7, "0") for text in texts]
     return texts
@@ -161,7 +161,9 @@ def _typed_keys(values: NDArray, options: Options) -> tuple[NDArray, str]:
 def _packed_keys(numbers: NDArray, options: Options) -> tuple[NDArray, str] | None:
     """The keys of numbers that are dates written as digits, or None if they are plain numbers."""
     kind = numbers.dtype.kind
-    if kind not in "iuf" or (kind == "f" and not (np.abs(numbers).max() < 1e15 and not (numbers % 1).any())):
+    if kind not in "iuf" or (
+        kind == "f" and not (float(np.abs(numbers).max()) < 1e15 and not (numbers % 1).any())
+    ):
         return None
     numbers = numbers.astype(np.int64, copy=False)
     if not may_be_packed(numbers):
@@ -172,7 +174,10 @@ def _packed_keys(numbers: NDArray, options: Options) -> tuple[NDArray, str] | No
             return None
         keys, how = _settled_keys(found, options)
     except Unreadable as error:
-        error.position = int(np.argmax(numbers == distinct[error.position]))
+        number = distinct[error.position]
+        # Dates have an even count of digits, so an odd one has lost its leading zero.
+        error.as_typed = "0" * (len(str(number)) % 2 * (number >= 10_000)) + str(number)
+        error.position = int(np.argmax(numbers == number))
         raise
     return keys[np.searchsorted(distinct, numbers)], how
 
