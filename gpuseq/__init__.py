@@ -19,6 +19,7 @@ _HOMES = {
     "bootstrap_lift": "sets.bootstrap",
     "cdist": "pairwise",
     "cluster": "clustering.summary",
+    "concat": "sequences.joining",
     "distance": "pairwise",
     "evaluate": "evaluation",
     "from_events": "io.frames",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from gpuseq.search.neighbors import kneighbors as kneighbors
     from gpuseq.search.neighbors import radius_neighbors as radius_neighbors
     from gpuseq.sequences import Sequences as Sequences
+    from gpuseq.sequences.joining import concat as concat
     from gpuseq.sequences.packing import pack as pack
     from gpuseq.sets.bootstrap import bootstrap_lift as bootstrap_lift
     from gpuseq.sets.similarity import set_similarity as set_similarity

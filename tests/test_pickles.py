@@ -20,6 +20,7 @@ def kept():
 def test_sequences_and_a_weighted_measure(kept):
     X, measure = kept["sequences"], kept["measure"]
     assert (X.ids[1], X.labels[1], X[0]) == ("c1", 1, [{"item 0", "milk"}])
+    assert X.explicit_ids
     assert measure == gpuseq.Measure(normalize="length", item_weights={"milk": 0.25, "item 1": 2.5})
     assert gpuseq.cdist(X, measure=measure).tolist() == kept["matrix"]
 

@@ -9,7 +9,6 @@ from gpuseq.engine.executors import choose_executor
 from gpuseq.engine.job import Job
 from gpuseq.engine.reductions.matrix import Matrix
 from gpuseq.sequences import Sequences
-from gpuseq.sequences.edits import heads
 from gpuseq.support.memory import readable_bytes
 
 SAMPLE_SECONDS, SAMPLE_SEQUENCES, SAMPLE_LENGTH = 0.1, 4000, 2000
@@ -20,7 +19,7 @@ def matrix_cost(X: Sequences, backend: str, workers: int | None) -> dict[str, st
     # Left to itself, "auto" would time the samples on a back end for small jobs.
     backend = choose_backends(backend, workers, _work(X) / 2)[0].name
     shuffled = np.random.default_rng(0).permutation(len(X))[:SAMPLE_SEQUENCES]
-    sample = heads(X[shuffled], SAMPLE_LENGTH)
+    sample = X[shuffled].sliced(0, SAMPLE_LENGTH)
     sets, seconds = 1000, 0.0
     while True:
         part = sample[: max(2, int(np.searchsorted(sample.sequence_offsets, sets)))]

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.sequences import Sequences
-from gpuseq.sequences.edits import heads
 from gpuseq.support.text import item_name, visible
 
 SHOWN_VALUES, SHOWN_SEQUENCES, LINE_WIDTH = 8, 3, 100
@@ -54,7 +53,7 @@ def _cut(text: str) -> str:
 
 def first_sequences(X: Sequences) -> dict[str, str]:
     shown = {}
-    for row, sets in enumerate(heads(X[:SHOWN_SEQUENCES], LINE_WIDTH)):
+    for row, sets in enumerate(X[:SHOWN_SEQUENCES].sliced(0, LINE_WIDTH)):
         written = " ".join("{" + ", ".join(sorted(map(_name, members))) + "}" for members in sets)
         shown[f"sequence {row}"] = f"id {_cut(str(X.ids[row]))}: {_cut(written) or 'empty'}"
     return shown

@@ -17,8 +17,9 @@ from gpuseq.io.tables.assembly import assemble, refuse_other_types
 from gpuseq.io.tables.columns import Column, joined
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import NAME_COLUMNS, by_position
-from gpuseq.io.values import has_own_ids, listed
-from gpuseq.sequences import Sequences
+from gpuseq.io.values import listed
+from gpuseq.sequences import Sequences, replaced
+from gpuseq.sequences.ids import are_positions
 from gpuseq.support.text import excerpt
 
 _EXTENSIONS = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
@@ -200,7 +201,7 @@ def _with_item_names(X: Sequences, file: Path, options: Options, notes: dict[str
     notes["item names"] = f"from {file}"
     # A table's items are text, even those that the file of names has as integers.
     items = tuple(named(X.items, names | {str(item): name for item, name in names.items()}))
-    return Sequences(X.sequence_offsets, X.set_offsets, X.codes, items, X.ids, X.labels)
+    return replaced(X, items=items)
 
 
 def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
@@ -208,7 +209,7 @@ def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
     if len(parts) == 1:
         return parts[0]
     ids = labels = None
-    if any(map(has_own_ids, parts)):
+    if not all(are_positions(X.ids) for X in parts):
         ids = [id for X in parts for id in listed(X.ids)]
         if len(set(map(str, ids))) < len(ids):
             ids = [f"{name}/{id}" for name, X in zip(short_names(files), parts, strict=True) for id in X.ids]
@@ -220,4 +221,5 @@ def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
     if len(set(map(str, items.values))) < len(items.values):
         refuse_other_types([X.items for X in parts], "items")
     lengths, sizes = np.concatenate([X.lengths for X in parts]), np.concatenate([X.set_sizes for X in parts])
-    return Sequences.from_codes(lengths, sizes, items.codes, items.values, ids, labels)
+    whole = Sequences.from_codes(lengths, sizes, items.codes, items.values, ids, labels)
+    return replaced(whole, explicit_ids=ids is not None and any(X.explicit_ids for X in parts))

@@ -9,6 +9,7 @@ from uuid import UUID
 import numpy as np
 
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.ids import are_positions
 from gpuseq.support.text import excerpt
 
 # The tag of each type, with the ways to JSON and back. A subclass stands before its base.
@@ -59,7 +60,8 @@ def listed(column: np.ndarray) -> list:
 
 
 def has_own_ids(X: Sequences) -> bool:
-    return X.ids.dtype.kind != "i" or not np.array_equal(X.ids, np.arange(len(X)))
+    """Whether a file must hold the ids, because reading would not make the same ones by default."""
+    return X.explicit_ids or not are_positions(X.ids)
 
 
 def check_version(version: Any, newest: int) -> None:

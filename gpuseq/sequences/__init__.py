@@ -1,11 +1,13 @@
 """Storage: nested Python containers or flat arrays come in, and immutable `Sequences` go out.
 
 `packing` takes the containers, `ragged` works on rows of unequal length, `bitmasks` pads them into tensors,
-`edits` makes new collections from old ones, and `labels` numbers their classes.
+`ids` finds and joins ids, `joining` makes one collection of several, `edits` draws sets at random, and
+`labels` numbers their classes.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, overload
 
 import numpy as np
@@ -13,8 +15,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpuseq.sequences import ragged
 from gpuseq.sequences.bitmasks import padded_bitmasks
+from gpuseq.sequences.ids import are_positions, as_list, rows_of
 from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
 from gpuseq.support.prepared import Prepared, cached_property
+
+_FIELDS = ("sequence_offsets", "set_offsets", "codes", "items", "ids", "labels", "explicit_ids")
 
 
 class Sequences:
@@ -24,6 +29,8 @@ class Sequences:
 
     Attributes:
         ids: An id for each sequence; its position at packing where none was given.
+        explicit_ids: Whether the ids were given. A part of a collection keeps its default ids, which tell
+            where each sequence came from, but they remain default: `concat` renumbers them.
         labels: A class label for each sequence, or None.
         items: The vocabulary. Item `items[t]` has code `t`, and is bit `t` of a bitmask.
         sequence_offsets: Sequence `i` is the sets `sequence_offsets[i]:sequence_offsets[i + 1]`.
@@ -39,12 +46,15 @@ class Sequences:
         items: tuple[Hashable, ...],
         ids: NDArray,
         labels: NDArray | None,
+        explicit_ids: bool | None = None,
     ) -> None:
         self.sequence_offsets = sequence_offsets
         self.set_offsets = set_offsets
         self.codes = codes
         self.items = items
         self.ids = ids
+        # Pickles and files of the first release do not say, so there any ids but 0, 1, 2... count as given.
+        self.explicit_ids = not are_positions(ids) if explicit_ids is None else explicit_ids
         self.labels = labels
         self.prepared = Prepared()
         # The engine keeps what it derives from these arrays in `prepared`, so they must never change.
@@ -88,6 +98,7 @@ class Sequences:
             items,
             np.arange(count) if ids is None else one_per_sequence(ids, count, "ids"),
             None if labels is None else one_per_sequence(labels, count, "labels"),
+            ids is not None,
         )
         if len(codes) > MAX_SET_SIZE and (sizes := packed.set_sizes).max() > MAX_SET_SIZE:
             where = packed.locate(int(sizes.argmax()))
@@ -132,7 +143,46 @@ class Sequences:
     def bags(self) -> "Sequences":
         """Each sequence as a single set: the union of its sets."""
         set_offsets, codes = ragged.sorted_unique_rows(self.set_offsets[self.sequence_offsets], self.codes)
-        return Sequences(np.arange(len(self) + 1), set_offsets, codes, self.items, self.ids, self.labels)
+        return replaced(self, sequence_offsets=np.arange(len(self) + 1), set_offsets=set_offsets, codes=codes)
+
+    def by_id(self, ids: Any) -> "Sequences":
+        """The sequences with these ids, in that order. An unknown or ambiguous id is an error."""
+        return self[rows_of(self.ids, ids)]
+
+    def sliced(self, start: int | None = None, stop: int | None = None) -> "Sequences":
+        """Of every sequence, the sets `start:stop`, as Python slices: `sliced(-3)` is the last three."""
+        for name, bound in ("start", start), ("stop", stop):
+            if bound is not None and not isinstance(bound, Integral):
+                raise TypeError(f"{name} must be a whole number or None; got {bound!r}")
+        bounds = (None if bound is None else int(bound) for bound in (start, stop))
+        return with_sets(self, *ragged.sliced(self.sequence_offsets, *bounds))
+
+    def without(self, items: Any, *, keep_emptied: bool = False) -> "Sequences":
+        """The same sequences without these items. Items that they never had are ignored.
+
+        A set that loses all its items is dropped, unless `keep_emptied`, because two empty sets would match
+        perfectly. Sets that were empty before stay, and so do all sequences and the vocabulary.
+        """
+        from gpuseq.sequences.spelling import refuse_respelled
+
+        unwanted = set(as_list(items))
+        refuse_respelled(unwanted, self.item_codes, "the items to leave out and the sequences")
+        stays = np.ones(len(self.items), bool)
+        stays[[self.item_codes[item] for item in unwanted if item in self.item_codes]] = False
+        kept = stays[self.codes]
+        sequence_offsets, set_offsets = self.sequence_offsets, ragged.offsets_of(kept)[self.set_offsets]
+        if not keep_emptied:
+            sets = (np.diff(set_offsets) > 0) | (self.set_sizes == 0)
+            sequence_offsets = ragged.offsets_of(sets)[sequence_offsets]
+            set_offsets = set_offsets[np.append(sets, True)]
+        codes = self.codes[kept]
+        return replaced(self, sequence_offsets=sequence_offsets, set_offsets=set_offsets, codes=codes)
+
+    def collapsed(self) -> "Sequences":
+        """The same sequences, with each run of equal sets as one set."""
+        kept = ~ragged.equal_to_previous(self.set_offsets, self.codes)
+        kept[self.sequence_offsets[:-1][self.lengths > 0]] = True
+        return with_sets(self, ragged.offsets_of(kept)[self.sequence_offsets], np.flatnonzero(kept))
 
     @overload
     def __getitem__(self, index: int | np.integer) -> list[frozenset]: ...
@@ -147,9 +197,8 @@ class Sequences:
             return self._unpack(int(index) % len(self))
         rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else self._rows(index)
         sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
-        set_offsets, codes = ragged.take(self.set_offsets, sets, self.codes)
         labels = None if self.labels is None else self.labels[rows]
-        return Sequences(sequence_offsets, set_offsets, codes, self.items, self.ids[rows], labels)
+        return with_sets(self, sequence_offsets, sets, ids=self.ids[rows], labels=labels)
 
     def _rows(self, index: Any) -> NDArray[np.int64]:
         chosen = np.asarray(index)
@@ -166,13 +215,23 @@ class Sequences:
         return map(self._unpack, range(len(self)))
 
     def __reduce__(self) -> tuple:
-        arrays = self.sequence_offsets, self.set_offsets, self.codes
-        return Sequences, (*arrays, self.items, self.ids, self.labels)
+        return Sequences, tuple(getattr(self, name) for name in _FIELDS)
 
     def __repr__(self) -> str:
         labelled = "" if self.labels is None else ", labelled"
         sets = len(self.set_offsets) - 1
         return f"<Sequences: {len(self):,} sequences, {sets:,} sets, {len(self.items):,} items{labelled}>"
+
+
+def replaced(X: Sequences, **changes: Any) -> Sequences:
+    """`X` with some of its attributes changed, and nothing checked."""
+    return Sequences(**{name: getattr(X, name) for name in _FIELDS} | changes)
+
+
+def with_sets(X: Sequences, sequence_offsets: NDArray, sets: slice | NDArray, **changes: Any) -> Sequences:
+    """Sequences made of some sets of `X`, which are given by their positions among all its sets."""
+    set_offsets, codes = ragged.take(X.set_offsets, sets, X.codes)
+    return replaced(X, sequence_offsets=sequence_offsets, set_offsets=set_offsets, codes=codes, **changes)
 
 
 def one_per_sequence(values: Iterable[Any], count: int, name: str) -> NDArray:

@@ -1,14 +1,9 @@
-"""New `Sequences` from old ones, at array speed."""
+"""Random edits of `Sequences`, at array speed. Those that users make are methods of the class."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.sequences import Sequences, ragged
-
-
-def heads(X: Sequences, length: int) -> Sequences:
-    """The first `length` sets of each sequence."""
-    return _at_most(X, length, np.flatnonzero(ragged.positions(X.sequence_offsets) < length))
+from gpuseq.sequences import Sequences, ragged, with_sets
 
 
 def thinned(X: Sequences, length: int, rng: np.random.Generator) -> Sequences:
@@ -29,5 +24,4 @@ def _random_order(X: Sequences, rng: np.random.Generator) -> NDArray:
 
 def _at_most(X: Sequences, length: int, sets: NDArray) -> Sequences:
     """The chosen `sets`, of which each sequence has `length`, or all of its own if those are fewer."""
-    offsets = ragged.offsets_of(X.lengths.clip(max=length))
-    return Sequences(offsets, *ragged.take(X.set_offsets, sets, X.codes), X.items, X.ids, X.labels)
+    return with_sets(X, ragged.offsets_of(X.lengths.clip(max=length)), sets)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuseq.sequences import Sequences, one_per_sequence, ragged
+from gpuseq.sequences import Sequences, one_per_sequence, ragged, replaced
 from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
 from gpuseq.support.memory import require_memory
 
@@ -35,6 +35,7 @@ def pack(
         return _renamed(nested, ids, labels)
     if hasattr(nested, "columns"):
         raise TypeError("got a table in place of sequences: convert it with gpuseq.from_events")
+    numbered_by_pandas = ids is None and _is_series(nested) and _has_default_index(nested)
     if isinstance(nested, Mapping):
         ids, nested = nested.keys() if ids is None else ids, nested.values()
     elif _is_series(nested):
@@ -71,7 +72,8 @@ def pack(
         plain: dict[Hashable, int] = defaultdict(count().__next__)
         codes = np.array([plain[_plain(item)] for item in items], np.int32)[codes]
         items = list(plain)
-    return labelled(Sequences.from_codes(lengths, sizes, codes, items, ids), labels, has_ids=ids is not None)
+    X = labelled(Sequences.from_codes(lengths, sizes, codes, items, ids), labels, has_ids=ids is not None)
+    return replaced(X, explicit_ids=False) if numbered_by_pandas else X
 
 
 def labelled(X: Sequences, labels: Any, has_ids: bool) -> Sequences:
@@ -90,15 +92,21 @@ def is_missing(item: object) -> bool:
 def _renamed(packed: Sequences, ids: Iterable[Any] | None, labels: Iterable[Any] | None) -> Sequences:
     if ids is None and labels is None:
         return packed
+    explicit = packed.explicit_ids or ids is not None
     ids = packed.ids if ids is None else one_per_sequence(ids, len(packed), "ids")
     classes = (
         packed.labels if labels is None else one_per_sequence(_by_id(labels, ids), len(packed), "labels")
     )
-    return Sequences(packed.sequence_offsets, packed.set_offsets, packed.codes, packed.items, ids, classes)
+    return replaced(packed, ids=ids, labels=classes, explicit_ids=explicit)
 
 
 def _is_series(value: object) -> bool:
     return hasattr(value, "iloc") and not hasattr(value, "columns")
+
+
+def _has_default_index(series: Any) -> bool:
+    """Whether the index is the range with no name that pandas gives where the user gives none."""
+    return hasattr(series.index, "step") and series.index.name is None
 
 
 def _by_id(labels: Any, ids: np.ndarray) -> Any:

@@ -1,5 +1,7 @@
 """Rows of unequal length, held as one flat array and the offsets at which rows start."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -39,9 +41,43 @@ def select(offsets: NDArray, rows: slice | NDArray) -> tuple[NDArray[np.int64], 
         kept = offsets[rows.start : rows.stop + 1]
         return kept - kept[0], slice(int(kept[0]), int(kept[-1]))
     starts = offsets[rows]
-    counts = offsets[rows + 1] - starts
-    kept = offsets_of(counts)
-    return kept, np.arange(kept[-1]) + np.repeat(starts - kept[:-1], counts)
+    return runs(starts, offsets[rows + 1] - starts)
+
+
+def runs(starts: NDArray, counts: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Rows of `counts` consecutive numbers from each of `starts`: their offsets, and the numbers."""
+    offsets = offsets_of(counts)
+    return offsets, np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+
+
+def sliced(offsets: NDArray, start: int | None, stop: int | None) -> tuple[NDArray[np.int64], NDArray]:
+    """The offsets of `row[start:stop]` for every row, and the index that picks those elements."""
+    lengths, total = np.diff(offsets), int(offsets[-1])
+
+    def place(bound: int) -> NDArray[np.int64]:
+        return (
+            np.minimum(lengths, min(bound, total)) if bound >= 0 else (lengths - min(-bound, total)).clip(0)
+        )
+
+    first, end = place(start or 0), lengths if stop is None else place(stop)
+    return runs(offsets[:-1] + first, (end - first).clip(0))
+
+
+def joined(parts: Sequence[NDArray]) -> NDArray[np.int64]:
+    """The offsets of several arrays' rows, end to end."""
+    totals = offsets_of([offsets[-1] for offsets in parts])
+    shifted = (offsets[1:] + total for offsets, total in zip(parts, totals, strict=False))
+    return np.concatenate([totals[:1], *shifted])
+
+
+def equal_to_previous(offsets: NDArray, values: NDArray) -> NDArray[np.bool_]:
+    """Whether each row has the same values as the row before it."""
+    counts = np.diff(offsets)
+    equal = np.diff(counts, prepend=-1) == 0
+    rows = np.flatnonzero(equal)
+    kept, own = take(offsets, rows, values)
+    equal[rows] = row_sums(kept, (own != take(offsets, rows - 1, values)[1]).astype(np.int64)) == 0
+    return equal
 
 
 def take(offsets: NDArray, rows: slice | NDArray, values: NDArray) -> tuple[NDArray[np.int64], NDArray]:

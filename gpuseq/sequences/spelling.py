@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Hashable, Mapping, Set
 from itertools import chain
 
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, replaced
 
 
 def _twins(items: Collection[Hashable], others: Collection[Hashable]) -> dict[Hashable, Hashable]:
@@ -48,4 +48,4 @@ def respelled(X: Sequences, like: Collection[Hashable]) -> Sequences:
     takers = {twin: item for item, twin in _twins([i for i in X.items if i not in known], unmatched).items()}
     renamed = {item: twin for twin, item in takers.items()}
     items = tuple(renamed.get(item, item) for item in X.items)
-    return Sequences(X.sequence_offsets, X.set_offsets, X.codes, items, X.ids, X.labels)
+    return replaced(X, items=items)

@@ -3,6 +3,7 @@
 That layout has a row for each sequence, with the columns `id`, `sets` (lists of lists of items)
 and, if there are labels, `label`. Under the key `gpuseq`, the schema's metadata holds the layout's
 `version` and, as `json`, the columns whose values have no one Arrow type and are stored as JSON text.
+It may also hold `explicit_ids`, which is false where the ids are default ones.
 Parquet's own checksums leave out the headers of its pages, so the file has one more, under
 `gpuseq.checksum`. It is optional, as files of earlier releases and other programs lack it.
 """
@@ -25,7 +26,8 @@ from gpuseq.io.tables.arrow import events_of, native_array
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import Header
 from gpuseq.io.values import check_version, listed, tagged, untagged
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, replaced
+from gpuseq.sequences.ids import are_positions
 
 VERSION = 1
 _CHECKSUM = b"gpuseq.checksum"
@@ -45,7 +47,7 @@ def write_parquet(X: Sequences, path: Path) -> None:
         items = items.cast(pa.large_string())
     sets = pa.LargeListArray.from_arrays(X.set_offsets, items.take(X.codes))
     columns["sets"] = pa.LargeListArray.from_arrays(X.sequence_offsets, sets)
-    metadata = {"gpuseq": json.dumps({"version": VERSION, "json": as_json})}
+    metadata = {"gpuseq": json.dumps({"version": VERSION, "json": as_json, "explicit_ids": X.explicit_ids})}
     table = pa.table(columns, metadata=metadata)
     with pq.ParquetWriter(path, table.schema, compression="zstd", write_page_checksum=True) as writer:
         writer.write_table(table)
@@ -134,7 +136,7 @@ def _stored(
     if sequences.null_count or sets.null_count or items.null_count:
         raise ValueError("its column 'sets' has missing values, which are no sequences, sets or items")
     encoded = items.combine_chunks().dictionary_encode()
-    return Sequences.from_codes(
+    X = Sequences.from_codes(
         pc.list_value_length(sequences).to_numpy(),
         pc.list_value_length(sets).to_numpy(),
         encoded.indices.to_numpy(),
@@ -142,6 +144,10 @@ def _stored(
         column("id"),
         column(options.label if header.matches(options.label) else "label"),
     )
+    # Another program may have put ids of its own in the column, and kept the metadata.
+    may_be_default = X.ids.dtype.kind == "i" or not len(X)
+    explicit = layout.get("explicit_ids", not are_positions(X.ids)) or not may_be_default
+    return replaced(X, explicit_ids=X.explicit_ids and bool(explicit))
 
 
 def _is_json(stored: list) -> bool:
