@@ -22,6 +22,7 @@ _HOMES = {
     "concat": "sequences.joining",
     "distance": "pairwise",
     "evaluate": "evaluation",
+    "find": "search.find",
     "from_events": "io.frames",
     "from_multihot": "io.multihot",
     "idf": "weights",
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from gpuseq.pairwise import mean_distances as mean_distances
     from gpuseq.pairwise import paired as paired
     from gpuseq.pairwise import pdist as pdist
+    from gpuseq.search.find import find as find
     from gpuseq.search.neighbors import kneighbors as kneighbors
     from gpuseq.search.neighbors import radius_neighbors as radius_neighbors
     from gpuseq.sequences import Sequences as Sequences

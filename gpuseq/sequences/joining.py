@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.ids import joined, joined_ids
-from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.sequences.packing import SequencesLike, pack, pack_argument
 from gpuseq.sequences.spelling import refuse_respelled
 
 
@@ -24,7 +24,7 @@ def concat(collections: Iterable[SequencesLike]) -> Sequences:
     """
     if isinstance(collections, Sequences | Mapping | str) or not isinstance(collections, Iterable):
         raise TypeError(f"concat takes a list of collections, [X, Y]; got a {type(collections).__name__}")
-    parts = [_packed(collection, number) for number, collection in enumerate(collections)] or [pack([])]
+    parts = [pack_argument(X, f"collection {number}") for number, X in enumerate(collections)] or [pack([])]
     # A collection with no sequences has no say in whether the result has explicit ids, or labels.
     filled = [part for part in parts if len(part)] or parts
     explicit = [part.explicit_ids and (len(part) > 0 or filled is parts) for part in parts]
@@ -42,14 +42,6 @@ def concat(collections: Iterable[SequencesLike]) -> Sequences:
         labels,
         any(explicit),
     )
-
-
-def _packed(collection: SequencesLike, number: int) -> Sequences:
-    try:
-        return pack(collection)
-    except (TypeError, ValueError) as error:
-        error.args = (f"in collection {number}, {error}",)
-        raise
 
 
 def _recoded(part: Sequences, first: Sequences, new_items: dict[Hashable, int]) -> NDArray[np.int32]:

@@ -76,6 +76,15 @@ def pack(
     return replaced(X, explicit_ids=False) if numbered_by_pandas else X
 
 
+def pack_argument(nested: SequencesLike, name: str) -> Sequences:
+    """`pack`, for one of several arguments. An error says which, by its `name`."""
+    try:
+        return pack(nested)
+    except (TypeError, ValueError) as error:
+        error.args = (f"in {name}, {error}",)
+        raise
+
+
 def labelled(X: Sequences, labels: Any, has_ids: bool) -> Sequences:
     """New sequences with their labels. If they were given no ids, the index of a Series cannot name them."""
     return _renamed(X, None, labels.tolist() if _is_series(labels) and not has_ids else labels)

@@ -62,6 +62,8 @@ class Thresholds:
     """The side of a Zarr chunk. Rows a power of two apart would compete for cache lines when transposed."""
     chunk_sets: int = 60_000
     """Long sequences get smaller chunks, so that a crash loses about a second."""
+    pattern_cells: int = 1 << 18
+    """`find` locates its matches in batches of this many cells, which stay in the processor's cache."""
     smallest_task: float = 1e6
     """Less than this is not worth sending to a Dask worker."""
     largest_task: float = 2e11
