@@ -17,6 +17,7 @@ from gpuseq.cli.convert import convert
 from gpuseq.cli.describe import describe
 from gpuseq.cli.embedding import embed, train
 from gpuseq.cli.evaluate import evaluate
+from gpuseq.cli.find import find
 from gpuseq.cli.generate import generate
 from gpuseq.cli.inputs import InputOptions
 from gpuseq.cli.matrix import matrix, neighbors
@@ -49,6 +50,7 @@ COMMANDS: list = [
     convert,
     matrix,
     neighbors,
+    find,
     align,
     cluster,
     evaluate,

@@ -62,6 +62,13 @@ class InputOptions:
     def read(self, path: "Paths") -> "Sequences":
         return self.read_with_notes(path)[0]
 
+    def read_both(self, first: Path, second: Path | None) -> "tuple[Sequences, Sequences]":
+        """Two files, the second in the first's items. Without a second, the first twice."""
+        from gpuseq.sequences.spelling import respelled
+
+        X = self.read(first)
+        return X, X if second is None else respelled(self.read(second), like=X.items)
+
     def read_with_notes(self, path: "Paths") -> "tuple[Sequences, dict[str, str]]":
         from gpuseq.io.options import Options
         from gpuseq.io.reading import read_with_notes

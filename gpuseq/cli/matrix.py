@@ -1,7 +1,7 @@
 """`gpuseq matrix` and `gpuseq neighbors`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,9 +9,6 @@ from gpuseq.cli.inputs import InputOptions, input_argument
 from gpuseq.cli.options import EngineOptions, MeasureOptions
 from gpuseq.cli.output import checked_suffix, output_option
 from gpuseq.support.files import replacing
-
-if TYPE_CHECKING:
-    from gpuseq import Sequences
 
 First = Annotated[Path, input_argument("X")]
 Second = Annotated[Path | None, typer.Argument(metavar="Y", help="Compare X with these, not with itself.")]
@@ -37,7 +34,7 @@ def matrix(
 
     read = first, second, inputs.item_names, options.weights_file
     suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), *read)
-    X, Y = _read_both(inputs, first, second)
+    X, Y = inputs.read_both(first, second)
     keywords = {"measure": options.measure(Y, X), "dtype": dtype, **engine.keywords()}
     written = str(output)
     if suffix == ".zarr":
@@ -78,7 +75,7 @@ def neighbors(
     if k is not None and radius is not None:
         raise ValueError("give -k or --radius, not both")
     checked_suffix(output, (".csv", ".parquet"), first, second, inputs.item_names, options.weights_file)
-    X, Y = _read_both(inputs, first, second)
+    X, Y = inputs.read_both(first, second)
     keywords = {"measure": options.measure(Y, X), **engine.keywords()}
     targets = None if Y is X else Y
     with replacing(output) as draft:
@@ -90,12 +87,3 @@ def neighbors(
             offsets, indices, distances = graph.indptr, graph.indices, graph.data
         write_neighbors(draft, offsets, indices.ravel(), distances.ravel(), X.ids, Y.ids)
     print(f"Wrote {indices.size:,} neighbours of {len(X):,} sequences to {output}")
-
-
-def _read_both(inputs: InputOptions, first: Path, second: Path | None) -> "tuple[Sequences, Sequences]":
-    X = inputs.read(first)
-    if second is None:
-        return X, X
-    from gpuseq.sequences.spelling import respelled
-
-    return X, respelled(inputs.read(second), like=X.items)

@@ -40,6 +40,11 @@ def option(panel: str, help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
 
 
+ItemWeightsOption = Annotated[
+    str | None, option("Measure", "idf, or a JSON file that maps items to weights.")
+]
+
+
 @dataclasses.dataclass
 class MeasureOptions:
     kind: Annotated[str, option("Measure", "edit, partial or bag.", "--measure", "--kind")] = "edit"
@@ -49,9 +54,7 @@ class MeasureOptions:
     insert: Annotated[float, option("Measure", "The cost of inserting a set.")] = 1
     delete: Annotated[float, option("Measure", "The cost of deleting a set.")] = 1
     normalize: Annotated[str | None, option("Measure", "length, metric or none.")] = None
-    item_weights: Annotated[
-        str | None, option("Measure", "idf, or a JSON file that maps items to weights.")
-    ] = None
+    item_weights: ItemWeightsOption = None
     universe: Annotated[int | None, option("Measure", "The number of possible items, for lift.")] = None
 
     @property

@@ -1,4 +1,4 @@
-"""Write matrices, neighbours and their ids for other programs and for spreadsheets."""
+"""Write matrices, neighbours, matches and their ids for other programs and for spreadsheets."""
 
 from itertools import chain, repeat
 from pathlib import Path
@@ -58,24 +58,35 @@ def write_neighbors(
     target_ids: NDArray,
 ) -> None:
     """A row for each neighbour, as Parquet or CSV by the suffix. Query i has `offsets[i]:offsets[i + 1]`."""
+    from gpuseq.sequences import ragged
+
+    columns = {
+        "id": _id_column(query_ids, _is_csv(path)).take(ragged.owners(offsets)),
+        "rank": ragged.positions(offsets) + 1,
+        "neighbor": _id_column(target_ids, _is_csv(path)).take(indices),
+        "distance": distances,
+    }
+    _write_table(path, columns)
+
+
+def write_matches(path: Path, ids: NDArray, indices: NDArray, distances: NDArray, positions: NDArray) -> None:
+    """A row for each sequence that holds a pattern, as Parquet or CSV by the suffix."""
+    columns = {"id": _id_column(ids[indices], _is_csv(path)), "distance": distances}
+    _write_table(path, columns | {f"position_{step}": column for step, column in enumerate(positions.T)})
+
+
+def _is_csv(path: Path) -> bool:
+    return path.suffix.lower() == ".csv"
+
+
+def _write_table(path: Path, columns: dict[str, Any]) -> None:
     import pyarrow as pa
     from pyarrow import csv, parquet
 
-    from gpuseq.sequences import ragged
-
-    for_people = path.suffix.lower() == ".csv"
-    table = pa.table(
-        {
-            "id": _id_column(query_ids, for_people).take(ragged.owners(offsets)),
-            "rank": ragged.positions(offsets) + 1,
-            "neighbor": _id_column(target_ids, for_people).take(indices),
-            "distance": distances,
-        }
-    )
-    if for_people:
-        csv.write_csv(table, path)
+    if _is_csv(path):
+        csv.write_csv(pa.table(columns), path)
     else:
-        parquet.write_table(table, path, write_page_checksum=True)
+        parquet.write_table(pa.table(columns), path, write_page_checksum=True)
 
 
 def _id_column(ids: NDArray, guarded: bool) -> Any:
