@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `gpuseq --help` waits for no numerical library.
 _HOMES = {
     "Alignment": "alignment",
+    "Index": "search.index",
     "Measure": "measure",
     "Sequences": "sequences",
     "align": "alignment",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from gpuseq.pairwise import paired as paired
     from gpuseq.pairwise import pdist as pdist
     from gpuseq.search.find import find as find
+    from gpuseq.search.index import Index as Index
     from gpuseq.search.neighbors import kneighbors as kneighbors
     from gpuseq.search.neighbors import radius_neighbors as radius_neighbors
     from gpuseq.sequences import Sequences as Sequences

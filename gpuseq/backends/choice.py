@@ -58,6 +58,11 @@ def choose_backends(
     return [cpu] * threads
 
 
+def count_gpus(backends: list[Any]) -> int:
+    """Several back ends may share one."""
+    return len({backend.gpu for backend in backends if backend.on_gpu})
+
+
 def thread_count(workers: int | None) -> int:
     if workers is None or workers == -1:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

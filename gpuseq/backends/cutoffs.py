@@ -53,13 +53,20 @@ def key_beyond(distance: float) -> int:
         return int(to_keys(np.array(distance + 0.0, np.float32), NO_CANDIDATE))
 
 
-def among_pairs(
-    distances: NDArray[np.float32], queries: NDArray, candidates: NDArray, cutoffs: Cutoffs, backward: bool
-) -> Survivors:
-    """The survivors among some pairs, given by their places in the tile."""
-    keys = to_keys(distances, cutoffs.candidates[candidates])
-    kept = keys < cutoffs.keys[queries]
-    return Survivors(backward, queries[kept], keys[kept])
+def push(heap: NDArray[np.int64], key: int) -> None:
+    """Let a smaller key replace the largest of a heap, which is its first. Numba can run this too."""
+    if key >= heap[0]:
+        return
+    place = 0
+    for _ in range(len(heap)):
+        child = 2 * place + 1
+        if child + 1 < len(heap) and heap[child + 1] > heap[child]:
+            child += 1
+        if child >= len(heap) or heap[child] <= key:
+            break
+        heap[place] = heap[child]
+        place = child
+    heap[place] = key
 
 
 def in_tile(tile: NDArray[np.float32], cutoffs: Cutoffs, backward: bool) -> Survivors:
@@ -79,5 +86,7 @@ def in_tile(tile: NDArray[np.float32], cutoffs: Cutoffs, backward: bool) -> Surv
         kept = keys < cutoffs.keys[:, None]
         return Survivors(backward, np.nonzero(kept)[0], keys[kept])
     rows, columns = np.divmod(places, tile.shape[1])
-    pairs = (columns, rows) if backward else (rows, columns)
-    return among_pairs(tile.ravel()[places], *pairs, cutoffs, backward)
+    asking, found = (columns, rows) if backward else (rows, columns)
+    keys = to_keys(tile.ravel()[places], cutoffs.candidates[found])
+    kept = keys < cutoffs.keys[asking]
+    return Survivors(backward, asking[kept], keys[kept])

@@ -56,6 +56,8 @@ class Backend(ABC):
     on_gpu = False
     xp: Any = np
     """The module of its arrays."""
+    picks_pairs_in_place = False
+    """Whether `paired_gains` is as quick on a few sequences of a huge block as on a copy of those few."""
     worth_a_subset = 0.7
     """Where only this share of a tile's queries can still gain neighbours, copying them out repays itself."""
 

@@ -19,6 +19,7 @@ from gpuseq.cli.embedding import embed, train
 from gpuseq.cli.evaluate import evaluate
 from gpuseq.cli.find import find
 from gpuseq.cli.generate import generate
+from gpuseq.cli.index import index
 from gpuseq.cli.inputs import InputOptions
 from gpuseq.cli.matrix import matrix, neighbors
 from gpuseq.cli.options import with_option_groups
@@ -50,6 +51,7 @@ COMMANDS: list = [
     convert,
     matrix,
     neighbors,
+    index,
     find,
     align,
     cluster,

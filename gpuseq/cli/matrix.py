@@ -1,14 +1,18 @@
 """`gpuseq matrix` and `gpuseq neighbors`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gpuseq.cli.index import SUFFIX
 from gpuseq.cli.inputs import InputOptions, input_argument
 from gpuseq.cli.options import EngineOptions, MeasureOptions
 from gpuseq.cli.output import checked_suffix, output_option
 from gpuseq.support.files import replacing
+
+if TYPE_CHECKING:
+    from gpuseq import Measure, Sequences
 
 First = Annotated[Path, input_argument("X")]
 Second = Annotated[Path | None, typer.Argument(metavar="Y", help="Compare X with these, not with itself.")]
@@ -66,7 +70,10 @@ def neighbors(
     inputs: InputOptions,
     engine: EngineOptions,
 ) -> None:
-    """Write each sequence's exact nearest neighbours, without holding the matrix."""
+    """Write each sequence's exact nearest neighbours, without holding the matrix.
+
+    The last file may be a saved .index, which brings its own measure.
+    """
     import numpy as np
 
     from gpuseq import kneighbors, radius_neighbors
@@ -75,8 +82,8 @@ def neighbors(
     if k is not None and radius is not None:
         raise ValueError("give -k or --radius, not both")
     checked_suffix(output, (".csv", ".parquet"), first, second, inputs.item_names, options.weights_file)
-    X, Y = inputs.read_both(first, second)
-    keywords = {"measure": options.measure(Y, X), **engine.keywords()}
+    X, Y, measure = _queries_and_corpus(first, second, options, inputs)
+    keywords = {"measure": measure, **engine.keywords()}
     targets = None if Y is X else Y
     with replacing(output) as draft:
         if radius is None:
@@ -87,3 +94,23 @@ def neighbors(
             offsets, indices, distances = graph.indptr, graph.indices, graph.data
         write_neighbors(draft, offsets, indices.ravel(), distances.ravel(), X.ids, Y.ids)
     print(f"Wrote {indices.size:,} neighbours of {len(X):,} sequences to {output}")
+
+
+def _queries_and_corpus(
+    first: Path, second: Path | None, options: MeasureOptions, inputs: InputOptions
+) -> "tuple[Sequences, Sequences, Measure]":
+    from gpuseq import Index
+    from gpuseq.sequences.spelling import respelled
+
+    if second is not None and first.suffix.lower() == SUFFIX:
+        raise ValueError(f"the queries come first, and the index second: gpuseq neighbors {second} {first}")
+    if (corpus := second or first).suffix.lower() != SUFFIX:
+        X, Y = inputs.read_both(first, second)
+        return X, Y, options.measure(Y, X)
+    if options != MeasureOptions():
+        raise ValueError(
+            f"{corpus} has its own measure: leave out the measure's options, or build another index"
+        )
+    index = Index.load(corpus)
+    Y = index.sequences
+    return Y if second is None else respelled(inputs.read(first), like=Y.items), Y, index.measure

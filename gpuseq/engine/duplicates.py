@@ -27,11 +27,18 @@ class Distinct(NamedTuple):
 
     def members(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The original positions by group, rising within each, and the groups' offsets."""
-        return np.argsort(self.groups, kind="stable"), ragged.offsets_of(np.bincount(self.groups))
+        return self.block.prepared.get(
+            ("members", len(self.groups)),
+            lambda: (np.argsort(self.groups, kind="stable"), ragged.offsets_of(np.bincount(self.groups))),
+        )
 
 
 def distinct(block: Block) -> Distinct:
-    return block.prepared.get("duplicates", lambda: _merge(block)) or Distinct(block, np.arange(len(block)))
+    return block.prepared.get("duplicates", lambda: _merge(block)) or unmerged(block)
+
+
+def unmerged(block: Block) -> Distinct:
+    return Distinct(block, block.prepared.get("positions", lambda: np.arange(len(block))))
 
 
 def distinct_sides(x: Block, y: Block) -> tuple[Block, Block]:
@@ -40,6 +47,8 @@ def distinct_sides(x: Block, y: Block) -> tuple[Block, Block]:
 
 def _merge(block: Block) -> Distinct | None:
     """None where too few sequences are repeated to be worth merging."""
+    if len(block) < 2:
+        return None
     enough = thresholds().distinct_share * len(block)
     # A few features tell most sequences apart, at a tenth of the cost of a proper hash.
     counts, rough = np.diff(block.code_offsets), scramble(block.lengths)

@@ -17,12 +17,14 @@ from gpuseq.measure.blocks import Block, encode
 from gpuseq.measure.scoring import Pass, plan_passes
 from gpuseq.measure.sources import DenseMatrix, HostFunction
 from gpuseq.sequences import Sequences
-from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.sequences.packing import SequencesLike, pack, pack_argument
 from gpuseq.support.thresholds import thresholds
 
 CELLS_PER_PAIR = 16
 """What a pair costs beside its cells, for progress and for choosing a back end."""
 _ITEMS_PER_CELL = 64
+_CORPUS_RATIO = 100
+"""A side that is this many times as long as the other is likely to be asked again."""
 
 
 class Job:
@@ -35,20 +37,25 @@ class Job:
         on_host: Whether the set cost is a function that the host must evaluate for every cell.
     """
 
-    def __init__(self, X: SequencesLike, Y: SequencesLike | None, measure: MeasureLike) -> None:
+    def __init__(
+        self, X: SequencesLike, Y: SequencesLike | None, measure: MeasureLike, y_is_corpus: bool = False
+    ) -> None:
+        """A corpus is never renumbered, however large `X` is, so it keeps what was prepared for it."""
         self.measure = as_measure(measure)
         self.X = pack(X)
-        self.Y = self.X if Y is None or Y is X else _pack_second(Y)
+        self.Y = self.X if Y is None or Y is X else pack_argument(Y, "the second argument")
         if self.measure.universe is not None:
             _require_universe(self.X, self.Y, self.measure.universe)
-        self.x, self.y = encode(self.X, self.Y, self.measure)
+        self.x, self.y = encode(self.X, self.Y, self.measure, y_is_corpus)
+        if self.x is not self.y and (y_is_corpus or len(self.x) * _CORPUS_RATIO <= len(self.y)):
+            self.y.prepared.allow(thresholds().prepared_multiple * self.y.nbytes)
         self.passes = plan_passes(self.measure, self.x, self.y)
         rule, terms = self.passes[0].rule, self.passes[0].terms
         self.on_host = isinstance(rule.source, HostFunction)
         self.symmetric = self.measure.kind == "partial" or (
             rule.symmetric and terms.per_deletion == terms.per_insertion
         )
-        self._recipe: tuple = Job, (self.X, self.Y, self.measure)
+        self._recipe: tuple = Job, (self.X, self.Y, self.measure, y_is_corpus)
 
     def over(self, select: Callable[..., tuple[Block, Block]], *arguments: Any) -> "Job":
         """The same measure on the blocks `select(x, y, *arguments)`, such as the distinct sequences."""
@@ -118,14 +125,6 @@ def _with_dense_matrix(a: Block, b: Block, step: Pass, threads: Threads) -> Tile
         costs[rows] = step.rule.costs(common(rows), a.sizes, b.sizes[rows, None])
     rule = dataclasses.replace(step.rule, source=DenseMatrix(costs))
     return TilePass(a.without_items(), b.without_items(), Pass(rule, step.terms))
-
-
-def _pack_second(Y: SequencesLike) -> Sequences:
-    try:
-        return pack(Y)
-    except (TypeError, ValueError) as error:
-        error.args = (f"in the second argument, {error}",)
-        raise
 
 
 def _require_universe(X: Sequences, Y: Sequences, universe: int) -> None:

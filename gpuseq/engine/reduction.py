@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpuseq.backends.protocol import Backend, TileLimits
 from gpuseq.backends.threads import Threads
@@ -58,7 +58,19 @@ class Reduction(ABC):
         return self.work_in(tile)
 
 
+class Cores(NamedTuple):
+    """An executor that runs the CPU's kernels on its `threads`, in place of one with so many `gpus`."""
+
+    executor: "Executor"
+    threads: int = 1
+    gpus: int = 0
+
+
 class Executor(ABC):
+    def with_cpu_kernels(self) -> Cores | None:
+        """For a reduction that only those kernels compute. None where the caller's options forbid them."""
+        return None
+
     @abstractmethod
     def run(self, reduction: Reduction) -> None:
         """Take every tile through the reduction, and report the progress."""

@@ -45,6 +45,19 @@ class Block:
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.sequence_offsets)
 
+    @property
+    def nbytes(self) -> int:
+        return self.sequence_offsets.nbytes + self.set_offsets.nbytes + self.codes.nbytes + self.sizes.nbytes
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max(initial=0))
+
+    @cached_property
+    def most_items(self) -> int:
+        """The most codes in any one sequence, repeats included."""
+        return int(np.diff(self.code_offsets).max(initial=0))
+
     @cached_property
     def code_offsets(self) -> NDArray[np.int64]:
         """Where each sequence starts in `codes`."""
@@ -99,10 +112,14 @@ class Block:
         return Block(self.sequence_offsets, no_items, np.empty(0, np.int32), self.sizes, None, 1)
 
 
-def encode(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
-    """Both sides in the vocabulary of the larger, whose block is kept for its next query."""
-    if len(Y.codes) > len(X.codes):
-        return encode(Y, X, measure)[::-1]
+def encode(X: Sequences, Y: Sequences, measure: Measure, y_is_corpus: bool = False) -> tuple[Block, Block]:
+    """Both sides in the vocabulary of the corpus, or else of the larger. Its block is kept for later."""
+    if y_is_corpus or len(Y.codes) > len(X.codes):
+        return _in_vocabulary_of(Y, X, measure)[::-1]
+    return _in_vocabulary_of(X, Y, measure)
+
+
+def _in_vocabulary_of(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
     weights = measure.item_weights
     assert weights is None or isinstance(weights, ItemWeights)
     key = (measure.kind == "bag", weights)
@@ -111,7 +128,11 @@ def encode(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
         return x, y
     known = X.item_codes
     refuse_respelled(Y.items, known, "the two sides")
-    renumbered = np.array([*(known.get(item, -1) for item in Y.items), x.vocabulary - 1], np.int32)[y.codes]
+    # A few queries cut from a large collection still carry its whole vocabulary.
+    used = np.unique(Y.codes).tolist() if len(Y.codes) < len(Y.items) else range(len(Y.items))
+    table = np.full(y.vocabulary, x.vocabulary - 1, np.int32)
+    table[used] = [known.get(Y.items[code], -1) for code in used]
+    renumbered = table[y.codes]
     set_offsets, codes = _keep(y.set_offsets, renumbered, renumbered >= 0)
     return x, Block(y.sequence_offsets, set_offsets, codes, y.sizes, x.weights, x.vocabulary)
 

@@ -35,11 +35,6 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
-def require_count(value: int, name: str) -> None:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise ValueError(f"{name} must be a whole number, 1 or more; got {value!r}")
-
-
 def classes_of(labels: Iterable[Any] | None, count: int) -> tuple[list[Any], NDArray[np.intp]]:
     if not count:
         raise ValueError("there are no sequences to draw")

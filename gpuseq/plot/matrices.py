@@ -18,8 +18,9 @@ from scipy.spatial.distance import squareform
 
 from gpuseq.measure import MeasureLike
 from gpuseq.pairwise import cdist
-from gpuseq.plot.canvas import GREY, axes, classes_of, groups, legend, require_count, shorten
+from gpuseq.plot.canvas import GREY, axes, classes_of, groups, legend, shorten
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.checks import whole_number
 
 MOST_TICKS = 25
 
@@ -54,7 +55,7 @@ def _as_matrix(data: Any) -> Any:
 
 
 def _sample(data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most: int, bulk: dict) -> Sample:
-    require_count(most, "max_sequences")
+    whole_number("max_sequences", most)
     # With a matrix there is no call of `cdist` to refuse a stray keyword.
     inspect.signature(cdist).bind_partial(**bulk)
     if hasattr(data, "tocsr"):

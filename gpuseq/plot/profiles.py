@@ -9,9 +9,10 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpuseq.plot.canvas import axes, classes_of, groups, legend, require_count
+from gpuseq.plot.canvas import axes, classes_of, groups, legend
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.packing import SequencesLike, pack
+from gpuseq.support.checks import whole_number
 
 MOST_BINS = 80
 
@@ -43,7 +44,7 @@ def recency(
 
     A line that falls says that sequences repeat their recent items; a flat one, that they do not.
     """
-    require_count(max_lag, "max_lag")
+    whole_number("max_lag", max_lag)
     X = pack(X, labels=labels)
     drawn = groups(*classes_of(X.labels, len(X)))
     if X.lengths.max() < 2:

@@ -4,13 +4,14 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from gpuseq.backends.cutoffs import from_keys
 from gpuseq.engine.executors import choose_executor
 from gpuseq.engine.job import Job
 from gpuseq.engine.reductions import neighbors
 from gpuseq.engine.reductions.collectors import TooManyPairsError
+from gpuseq.engine.reductions.shortlists import PADDING, Shortlists
 from gpuseq.measure import MeasureLike
 from gpuseq.sequences import ragged
 from gpuseq.sequences.packing import SequencesLike
@@ -31,6 +32,7 @@ def kneighbors(
     Y: SequencesLike | None = None,
     k: int = 5,
     *,
+    candidates: ArrayLike | None = None,
     measure: MeasureLike = "edit",
     backend: str = "auto",
     workers: int | None = None,
@@ -41,15 +43,23 @@ def kneighbors(
 
     Returns the distances and the indices, each of shape (len(X), k), ordered by (distance, index). The
     distances have the same bits as those of `cdist`, whose keywords these are.
+
+    `candidates` limits each query to a shortlist, such as a vector index gives: a row of positions in `Y` for
+    each sequence of `X`. There, -1 is padding, and a repeated position counts once.
     """
     k = whole_number("k", k)
     if isinstance(Y, Integral):
         raise TypeError(f"the second argument is Y, the sequences to search: write k={Y}")
-    job, skip_self = Job(X, Y, measure), Y is None
-    count, candidates = len(job.x), len(job.y) - skip_self
-    if count and k > candidates:
+    job, skip_self = Job(X, Y, measure, y_is_corpus=True), Y is None
+    if candidates is not None:
+        shortlists = Shortlists(job, _checked_shortlists(candidates, job.shape, k, skip_self), k)
+        work, pairs = shortlists.work, shortlists.pairs
+        choose_executor(job, backend, workers, client, progress, work=work, pairs=pairs).run(shortlists)
+        return from_keys(shortlists.keys)
+    count, most = len(job.x), len(job.y) - skip_self
+    if count and k > most:
         others = "others" if skip_self else "sequences in Y"
-        raise ValueError(f"k must be from 1 to the number of {others}, {max(candidates, 0):,}; got {k}")
+        raise ValueError(f"k must be from 1 to the number of {others}, {max(most, 0):,}; got {k}")
     require_memory((count, k + 1, 4), np.int64, f"a search for {count:,} x {k:,} neighbours", "lower k")
     executor = choose_executor(job, backend, workers, client, progress)
     keys = (
@@ -60,6 +70,33 @@ def kneighbors(
         is_self[:, -1] |= ~is_self.any(axis=1)
         keys = keys[~is_self].reshape(count, k)
     return from_keys(keys)
+
+
+def _checked_shortlists(candidates: ArrayLike, shape: tuple[int, int], k: int, skip_self: bool) -> NDArray:
+    """With padding in place of repeats, and of a query itself where it looks among the others."""
+    given = np.asarray(candidates)
+    if given.size and given.dtype.kind not in "iu":
+        raise TypeError(f"candidates must be whole numbers, the positions in Y; got {given.dtype}")
+    if given.ndim != 2 or len(given) != shape[0]:
+        raise ValueError(
+            f"candidates must have a row for each of the {shape[0]:,} queries; got shape {given.shape}"
+        )
+    if given.size and (given.min() < PADDING or given.max() >= shape[1]):
+        row, column = np.argwhere((given < PADDING) | (given >= shape[1]))[0]
+        raise ValueError(
+            f"candidates[{row}, {column}] is {given[row, column]}: it must be a position among the "
+            f"{shape[1]:,} sequences searched, or -1 for padding"
+        )
+    rows = np.sort(given.astype(np.int64, copy=False), axis=1)
+    rows[:, 1:][rows[:, 1:] == rows[:, :-1]] = PADDING
+    if skip_self:
+        rows[rows == np.arange(len(rows))[:, None]] = PADDING
+    if len(short := np.flatnonzero((counts := (rows != PADDING).sum(axis=1)) < k)):
+        raise ValueError(
+            f"k is {k}, but row {short[0]} of candidates has only {counts[short[0]]} without padding, repeats"
+            f"{' and the query itself' * skip_self}: lower k, or give longer shortlists"
+        )
+    return rows
 
 
 def radius_neighbors(
@@ -86,7 +123,7 @@ def radius_neighbors(
         raise TypeError(f"radius must be a number; got {radius!r}")
     if not radius >= 0:
         raise ValueError(f"radius must be 0 or more; got {radius}")
-    job, skip_self = Job(X, Y, measure), Y is None
+    job, skip_self = Job(X, Y, measure, y_is_corpus=True), Y is None
     most = max_pairs
     if len(job.x) * len(job.y) > 1 << 20:
         most = min(most, available_memory() // _BYTES_PER_PAIR)

@@ -195,12 +195,17 @@ class Sequences:
             if not -len(self) <= index < len(self):
                 raise IndexError(f"there is no sequence {index} among {len(self):,}")
             return self._unpack(int(index) % len(self))
-        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else self._rows(index)
+        rows = self._rows(index)
         sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
-        labels = None if self.labels is None else self.labels[rows]
-        return with_sets(self, sequence_offsets, sets, ids=self.ids[rows], labels=labels)
+        labels = None if self.labels is None else self.labels[rows].copy()
+        return with_sets(self, sequence_offsets, sets, ids=self.ids[rows].copy(), labels=labels)
 
-    def _rows(self, index: Any) -> NDArray[np.int64]:
+    def _rows(self, index: Any) -> slice | NDArray[np.int64]:
+        if isinstance(index, slice):
+            start, stop, step = index.indices(len(self))
+            # A view keeps the whole's codes alive, so only a large part is left uncopied.
+            is_large_run = step == 1 and (stop - start) * 4 >= len(self) > 0
+            return slice(start, stop) if is_large_run else np.arange(start, stop, step)
         chosen = np.asarray(index)
         if isinstance(index, tuple) or chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iub"):
             raise TypeError(f"index Sequences by a position, a slice, positions or a mask, not by {index!r}")

@@ -1,7 +1,8 @@
 """Columns of ids: finding rows by id, and joining the ids of several collections."""
 
 from collections.abc import Iterable, Sequence
-from itertools import count, islice, repeat
+from itertools import count, repeat
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def rows_of(ids: NDArray, wanted: Any) -> NDArray[np.int64]:
     found = np.flatnonzero(slot_of_row >= 0)
     holders = np.bincount(slot_of_row[found], minlength=len(wanted))[slot_of_wanted]
     if len(unknown := np.flatnonzero(holders == 0)):
-        raise UnknownIdError(_unknown(wanted[unknown[0]], len(unknown) - 1, own))
+        raise UnknownIdError(unknown_id(wanted[unknown[0]], len(unknown) - 1, own))
     if len(shared := np.flatnonzero(holders > 1)):
         raise ValueError(f"{holders[shared[0]]:,} sequences have the id {wanted[shared[0]]!r}")
     rows = np.empty(len(wanted), np.int64)
@@ -45,7 +46,7 @@ class UnknownIdError(KeyError, ValueError):
     __str__ = ValueError.__str__
 
 
-def _unknown(id: Any, others: int, own: list) -> str:
+def unknown_id(id: Any, others: int, own: list) -> str:
     message = f"no sequence has the id {id!r}" + (f", nor {others:,} more of those asked for" * bool(others))
     if str(id) in (texts := list(map(str, own))):
         return f"{message}; there is {own[texts.index(str(id))]!r}, which is of another type"
@@ -100,7 +101,20 @@ def _unused(positions: NDArray[np.int64], given: list) -> NDArray:
     taken = set(given)
     if taken.isdisjoint(numbers := positions.tolist()) and taken.isdisjoint(map(str, numbers)):
         return positions
-    wholes = (id for id in taken if isinstance(id, int | float) or (isinstance(id, str) and id.isdecimal()))
-    largest = max(int(id) for id in wholes if isinstance(id, str) or id % 1 == 0)
-    fits = largest + len(positions) < 2**63
-    return np.fromiter(islice(count(largest + 1), len(positions)), np.int64 if fits else object)
+    return numbered(first_number_after(np.fromiter(taken, object)), len(positions))
+
+
+def first_number_after(ids: NDArray) -> int:
+    """The least number from 0 on that is beyond every id that is a whole number, or spells one."""
+    if ids.dtype.kind in "iu":
+        return int(ids.max()) + 1 if (ids >= 0).any() else 0
+    wholes = (
+        id
+        for id in as_list(ids)
+        if (id.isdecimal() and len(id) < 100 if isinstance(id, str) else isinstance(id, Real) and id % 1 == 0)
+    )
+    return max(max(map(int, wholes), default=-1) + 1, 0)
+
+
+def numbered(first: int, how_many: int) -> NDArray:
+    return np.fromiter(range(first, first + how_many), np.int64 if first + how_many < 2**63 else object)

@@ -26,9 +26,17 @@ def concat(collections: Iterable[SequencesLike]) -> Sequences:
         raise TypeError(f"concat takes a list of collections, [X, Y]; got a {type(collections).__name__}")
     parts = [pack_argument(X, f"collection {number}") for number, X in enumerate(collections)] or [pack([])]
     # A collection with no sequences has no say in whether the result has explicit ids, or labels.
-    filled = [part for part in parts if len(part)] or parts
-    explicit = [part.explicit_ids and (len(part) > 0 or filled is parts) for part in parts]
-    ids, labels = joined_ids([part.ids for part in parts], explicit), None
+    all_empty = not any(map(len, parts))
+    explicit = [part.explicit_ids and (len(part) > 0 or all_empty) for part in parts]
+    for part in parts[1:]:
+        if part.items is not parts[0].items:
+            refuse_respelled(part.items, parts[0].item_codes, "two of the collections")
+    return end_to_end(parts, joined_ids([part.ids for part in parts], explicit), any(explicit))
+
+
+def end_to_end(parts: list[Sequences], ids: NDArray, explicit_ids: bool) -> Sequences:
+    """The sequences of `parts` under these ids, with nothing checked."""
+    filled, labels = [part for part in parts if len(part)] or parts, None
     if any(part.labels is not None for part in filled):
         labels = joined([np.full(len(part), None) if part.labels is None else part.labels for part in filled])
     new_items: dict[Hashable, int] = {}
@@ -40,7 +48,7 @@ def concat(collections: Iterable[SequencesLike]) -> Sequences:
         (*parts[0].items, *new_items) if new_items else parts[0].items,
         ids,
         labels,
-        any(explicit),
+        explicit_ids,
     )
 
 
@@ -49,7 +57,6 @@ def _recoded(part: Sequences, first: Sequences, new_items: dict[Hashable, int]) 
     if part.items is first.items:
         return part.codes
     known, used = first.item_codes, np.zeros(len(part.items), bool)
-    refuse_respelled(part.items, known, "two of the collections")
     used[part.codes] = True
     table = np.zeros(len(part.items), np.int32)
     table[used] = [

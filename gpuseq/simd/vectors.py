@@ -99,7 +99,7 @@ def elementwise(builder: ir.IRBuilder, name: str, *arguments: ir.Value) -> ir.Va
 
 
 def _suffix(kind: ir.VectorType) -> str:
-    return f"v{kind.count}{kind.element.intrinsic_name}"
+    return f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else str(kind)
 
 
 def rearrange(builder: ir.IRBuilder, first: ir.Value, order: Any, second: ir.Value | None = None) -> ir.Value:
@@ -165,7 +165,8 @@ def load_mask(builder: Any, signature: Any, bits: Any, index: Any, lanes: Any) -
 @operation(lambda array, index: types.none)
 def prefetch(builder: Any, signature: Any, array: Any, index: Any) -> None:
     for_reading, all_caches, as_data = I32(0), I32(3), I32(1)
-    call(builder, "llvm.prefetch.p0", VOID, builder.gep(array, [index]), for_reading, all_caches, as_data)
+    address = builder.bitcast(builder.gep(array, [index]), I64.as_pointer())
+    call(builder, "llvm.prefetch.p0", VOID, address, for_reading, all_caches, as_data)
 
 
 @operation(lambda value, dtype, lanes: Vector(dtype.dtype, lanes.literal_value), broadcast=True)
@@ -233,6 +234,11 @@ def spread_last(builder: Any, signature: Any, vector: Any) -> Any:
 @operation(_like_first)
 def count_bits(builder: Any, signature: Any, vector: Any) -> Any:
     return elementwise(builder, "ctpop", vector)
+
+
+@operation(_like_first)
+def square_root(builder: Any, signature: Any, vector: Any) -> Any:
+    return elementwise(builder, "sqrt", vector)
 
 
 @operation(_like_first)

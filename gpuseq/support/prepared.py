@@ -30,6 +30,11 @@ class Prepared:
         self._values: dict[Hashable, tuple[object, Any]] = {}
         self._bulky: dict[Memory | None, tuple[dict, dict]] = {} if whole is None else whole._bulky
         self._part = object()
+        self._room: list[int] = [0] if whole is None else whole._room
+
+    def allow(self, host_bytes: int) -> None:
+        """Let the bulky values on the host take this much, where that is more than the usual budget."""
+        self._room[0] = host_bytes
 
     def get(self, name: Hashable, build: Callable[[], Value], depends_on: object = None) -> Value:
         """A value that stays for as long as the collection: one no larger than the collection itself."""
@@ -52,7 +57,8 @@ class Prepared:
             return kept[1]
         value: Any = build()
         values[key], sizes[key] = (depends_on, value), _bytes_of(value)
-        excess = sum(sizes.values()) - (on or thresholds()).prepared_bytes
+        budget = on.prepared_bytes if on else max(thresholds().prepared_bytes, self._room[0])
+        excess = sum(sizes.values()) - budget
         for oldest in list(values) if excess > 0 else ():
             if excess > 0:
                 values.pop(oldest, None)

@@ -1,4 +1,4 @@
-"""The thresholds that choose a job's route, each with its reason. None of them changes a distance.
+"""The thresholds that choose a job's route, each with its reason. None changes the distance of a pair.
 
 Work is counted in cells: one set compared with one set. Tests pass in other values through `using`, so that
 small jobs take the routes of large ones.
@@ -50,10 +50,16 @@ class Thresholds:
     """With a larger share of distinct sequences, spreading the results out again costs what merging saves."""
     merged_bytes: int = 256 << 20
     """The matrix of the distinct sequences is held beside the result, so it must be modest."""
+    worth_bounding: int = 1000
+    """Among fewer candidates than this, the nearest are too large a share for a bound to save anything."""
     bound_share: float = 1.0
-    """Pairs that pass the histogram bound are scored one by one if that takes this share of a tile's time."""
+    """A search goes by query if a trial says that it takes at most this share of the time of whole tiles."""
+    gpu_cells_a_nanosecond: float = 1000
+    """What a GPU's whole tiles are taken to do, on paper, when they are weighed against that."""
     prepared_bytes: int = 160 << 20
     """The kernels' own forms of one collection may take this much of the host's memory."""
+    prepared_multiple: int = 8
+    """Those of a corpus, which queries will meet again and again, may take this many times its own bytes."""
 
     # How a job is cut up.
     largest_tile: tuple[int, int, int] | None = None

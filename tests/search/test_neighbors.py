@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.datasets import LogNormal, Uniform, Zipf, make_sequences
 from gpuseq.support.thresholds import using
 from tests import reference, samples
 from tests.emulator import emulated
@@ -45,37 +44,6 @@ def test_every_measure_with_ties_and_duplicates(backend, pool, measure, draws):
     k = draws.draw(st.integers(1, len(X) - 1 if Y is None else len(Y)))
     with tiles_of(draws.draw(st.sampled_from([3, 100]))):
         assert_like_the_matrix(X, Y, k, measure, backend)
-
-
-@pytest.mark.parametrize(
-    "measure",
-    [
-        Measure(),
-        Measure("partial"),
-        Measure("bag"),
-        Measure(normalize="length"),
-        Measure("partial", normalize="length"),
-        Measure(normalize="metric", insert=0.3, delete=0.3),
-        Measure(insert=0.25, delete=2),
-        Measure(item_weights={0: 0, 1: 0.1, 2: 7}),
-    ],
-    ids=repr,
-)
-@pytest.mark.parametrize("budget", ["as priced", "unlimited"])
-def test_the_bounds_lose_no_neighbour(measure, budget, monkeypatch, tune):
-    from gpuseq.backends.cpu import bounds
-
-    shape = {"length": LogNormal(8, 8, low=0), "set_size": Uniform(0, 7), "item": Zipf(1.1, 10)}
-    X = make_sequences(500, **shape, repeat=0.6, seed=0)
-    kept, survivors = [], bounds.survivors
-    if budget == "unlimited":
-        tune(bound_share=1000)
-    monkeypatch.setattr(bounds, "survivors", lambda *given: kept.append(survivors(*given)) or kept[-1])
-    with tiles_of(70):
-        assert_like_the_matrix(X, None, 3, measure, "cpu", "cpu")
-        assert_like_the_matrix(X[:150], X[100:], 1, measure, "cpu", "cpu")
-    if budget == "unlimited":
-        assert min(len(pairs[0]) for pairs in kept if pairs is not None) < 70 * 70 // 4
 
 
 def test_lengths_alone_spare_tiles(scored):

@@ -1,40 +1,32 @@
 """Decide which kernel takes which part of a tile."""
 
-from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.cpu import batches, bounds, output, pairs, panel, sources
+from gpuseq.backends.cpu import batches, one_to_many, output, pairs, panel, sources
 from gpuseq.backends.cpu.sweep import sweep
-from gpuseq.backends.cutoffs import Cutoffs, Survivors, among_pairs
 from gpuseq.backends.group_sums import Grouping
 from gpuseq.backends.protocol import Backend, TileLimits, TilePass
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import Pass
-from gpuseq.measure.sources import Formula
-from gpuseq.support.thresholds import thresholds
 
 _FEW_QUERIES, _FEW_SETS = 3, 256
-_LONGEST_SKIP = 32
+_LONG_RUN = 8
+"""Where a sequence is in this many pairs in a row, it pays to prepare it once for all of them."""
 
-# Rough times in nanoseconds, of which only the ratios matter.
-_SWEEP_PAIR, _SWEEP_ROW = 2.0, 1.1
-_IN_BATCHES = bounds.Prices(pair=25.0, set=1.0, item=0.5, cell=0.1)
-_ONE_BY_ONE = bounds.Prices(pair=100.0, set=15.0, item=3.0, cell=0.1)
+# Rough times in nanoseconds: a vector of cells in a sweep; a streamed set and a cell, for a lone pair.
+_SWEEP_ROW, _LONE_SET, _LONE_CELL = 1.1, 15.0, 0.1
 
 
 class CpuBackend(Backend):
     name = "cpu"
+    picks_pairs_in_place = True
     limits = TileLimits(sequences=1000, sets=1 << 16, items=1 << 20)
-
-    def __init__(self) -> None:
-        # Where the histogram bound leaves too many pairs, ever more tiles go by before it is tried again.
-        self._tiles_to_skip, self._next_skip = 0, 1
 
     def gains(
         self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads
@@ -61,7 +53,7 @@ class CpuBackend(Backend):
             if not triangle:
                 sweep(a, body_a, b, outliers_b, source, False, gains.T, threads)
             lengths = a.lengths[outliers_a]
-            one_by_one = (_ONE_BY_ONE.set + _ONE_BY_ONE.cell * lengths).sum() / (1 + triangle)
+            one_by_one = (_LONE_SET + _LONE_CELL * lengths).sum() / (1 + triangle)
             if max(lengths.max(initial=0), lengths.sum() / source.variant.lanes) * _SWEEP_ROW < one_by_one:
                 sweep(a, outliers_a, b, outliers_b, source, False, gains.T, threads)
             else:
@@ -79,6 +71,11 @@ class CpuBackend(Backend):
     def paired_gains(
         self, a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule, threads: Threads
     ) -> NDArray[np.int64]:
+        runs = np.flatnonzero(np.diff(rows_a, prepend=-1, append=-1))
+        # Preparing `b` takes about as long as scoring each of its sequences once in any other way.
+        is_repaid = len(rows_a) >= len(b) or next(b.prepared.get("times paired", count))
+        if len(rows_a) >= _LONG_RUN * len(runs) and is_repaid and one_to_many.suits(a, b, rule):
+            return one_to_many.gains(a, b, rows_a[runs[:-1]], runs, rows_b, rule, threads)
         gains = batches.gains(a, b, rows_a, rows_b, rule)
         rest = np.flatnonzero(gains < 0)
         gains[rest] = pairs.gains(a, b, rows_a[rest], rows_b[rest], rule, threads)
@@ -88,44 +85,6 @@ class CpuBackend(Backend):
         distances = np.empty(gains.shape, dtype)
         output.finish(gains, a.lengths, b.lengths, *step.totals(a, b), step.terms, distances)
         return distances
-
-    def survivors(
-        self, passes: list[TilePass], forward: Cutoffs, backward: Cutoffs | None, threads: Threads
-    ) -> Iterator[Survivors]:
-        a, b, step, _ = passes[0]
-        shortlist = self._shortlist(a, b, step, forward, backward) if len(passes) == 1 else None
-        if shortlist is None:
-            yield from super().survivors(passes, forward, backward, threads)
-            return
-        i, j = shortlist
-        distances = self.paired_distances(a, b, i, j, step, threads).astype(np.float32)
-        yield among_pairs(distances, i, j, forward, False)
-        if backward is not None:
-            yield among_pairs(distances, j, i, backward, True)
-
-    def _shortlist(
-        self, a: Block, b: Block, step: Pass, forward: Cutoffs, backward: Cutoffs | None
-    ) -> tuple[NDArray, NDArray] | None:
-        """The pairs that the histogram bound leaves, if scoring them one by one beats the whole tile."""
-        cutoff_a = forward.distances
-        bounded = step.rule.source == Formula("jaccard") and step.rule.constant_credit is not None
-        if not (bounded and np.isfinite(cutoff_a).any() and bounds.fits(a) and bounds.fits(b)):
-            return None
-        if self._tiles_to_skip > 0:
-            self._tiles_to_skip -= 1
-            return None
-        cutoff_b = np.full(len(b), -1, np.float32) if backward is None else backward.distances
-        lanes = sources.choose(b, a, step.rule.swapped).variant.lanes
-        whole_tile = len(a.sizes) * len(b.sizes) / lanes * _SWEEP_ROW + len(a) * len(b) * _SWEEP_PAIR
-        few_items = len(bounds.histograms(a).codes) <= len(a) * batches.BITS // 2
-        prices = _IN_BATCHES if few_items and batches.suits(a, step.rule) else _ONE_BY_ONE
-        budget = thresholds().bound_share * whole_tile
-        found = bounds.survivors(a, b, cutoff_a, cutoff_b, step.terms, prices, budget)
-        if found is None:
-            self._tiles_to_skip, self._next_skip = self._next_skip, min(self._next_skip + 1, _LONGEST_SKIP)
-        else:
-            self._next_skip = 1
-        return found
 
     def group_sums(
         self, passes: list[TilePass], groupings: list[Grouping], threads: Threads

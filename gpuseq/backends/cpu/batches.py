@@ -25,6 +25,7 @@ LANES = 16
 MAX_LENGTH = 128
 MAX_ITEMS = 1024  # in either sequence, repeats included
 BITS = 64
+NO_GAIN = -(1 << 29)
 _CLASSES = MAX_LENGTH // 4 + 1
 _FEWEST_PAIRS = 64  # fewer pairs would save less time than loading this kernel takes
 
@@ -62,17 +63,18 @@ def _shapes(block: Block) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
 
 
 class Lanes(NamedTuple):
-    """One side of a batch, by (set, lane)."""
+    """One side of a batch, by (set, lane). Past the end of a lane's sequence, the credit is `NO_GAIN`."""
 
-    masks: NDArray[np.int64]
+    masks: NDArray
     sizes: NDArray[np.float32]
-    lengths: NDArray[np.int32]
+    credits: NDArray[np.int32]
 
 
 class Workspace(NamedTuple):
     a: Lanes
     b: Lanes
-    row: NDArray[np.int32]  # the latest row of G, by (column, lane), and in the end the results
+    lengths: NDArray[np.int32]  # of each lane's sequence: side a's, and then side b's
+    row: NDArray[np.int32]  # the latest row of G, by (column, lane), from its border on
     pairs: NDArray[np.int64]  # the pair in each lane
     held: NDArray[np.int64]  # the sequence of side a in each lane, which the next pair often needs again
     running: NDArray[np.int64]  # the XOR of the bits of a sequence's items, up to each item
@@ -80,16 +82,19 @@ class Workspace(NamedTuple):
 
 def _workspace() -> Workspace:
     def lanes(side: str) -> Lanes:
+        # Cells past a lane's end are computed too, and a size of 0 there would give no number.
+        sizes = scratch(f"sizes {side}", MAX_LENGTH * LANES, np.float32)
         return Lanes(
             scratch(f"masks {side}", MAX_LENGTH * LANES, np.int64),
-            scratch(f"sizes {side}", MAX_LENGTH * LANES, np.float32),
-            scratch(f"lengths {side}", LANES, np.int32),
+            np.maximum(sizes, 1, out=sizes),
+            scratch(f"credits {side}", MAX_LENGTH * LANES, np.int32),
         )
 
     return Workspace(
         lanes("a"),
         lanes("b"),
-        scratch("rises", MAX_LENGTH * LANES, np.int32),
+        scratch("lengths", 2 * LANES, np.int32),
+        scratch("rises", (MAX_LENGTH + 1) * LANES, np.int32),
         scratch("pairs", LANES, np.int64),
         scratch("held", LANES, np.int64),
         scratch("running", MAX_ITEMS + 1, np.int64),
@@ -121,8 +126,8 @@ def _number(sets: Sets, sequence: int, bits: Any) -> int:
 
 
 @inlined
-def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, side: Lanes, lane: int) -> None:
-    """Put a sequence's bitmasks in a lane.
+def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, side: Lanes, lane: int) -> Any:
+    """Put a sequence's bitmasks in a lane, and return its length.
 
     Sets differ in size, so the processor would mispredict the end of a loop over each. Instead one loop
     keeps a running XOR of all the items' bits, and a set's mask is the XOR of the values at its two ends.
@@ -133,39 +138,59 @@ def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, sid
     for member in range(origin, sets.set_offsets[end]):
         total ^= bits[sets.codes[np.uint64(member)]]
         ends[np.uint64(member - origin)] = total
-    side.lengths[lane], before, place = end - first, 0, lane
+    before, place = 0, lane
     for s in range(first, end):
         total = running[np.uint64(sets.set_offsets[s + np.uint64(1)] - origin)]
         side.masks[np.uint64(place)], side.sizes[np.uint64(place)] = total ^ before, sizes[s]
         before, place = total, place + LANES
+    return np.int64(end - first)
+
+
+@cache
+def row_function(formula: Formula) -> Any:
+    """The recurrence with a pair in each lane. `next_row` moves some `columns` of `row` one down."""
+    similarity = similarity_function(formula.name, formula.flipped)
+
+    @inlined(variant=formula)
+    def next_row(
+        mask: Any, size: Any, credit: Any, b: Lanes, columns: tuple, carried: Any, carries: bool, row: Any
+    ) -> None:
+        """If it `carries`, some of the set's items are not in `mask`, and `carried` has counted them."""
+        diagonal = left = load(row, columns[0] * LANES, LANES)
+        for cell in range(columns[0] * LANES, columns[1] * LANES, LANES):
+            common = convert(count_bits(mask & load(b.masks, cell, LANES)), np.int32)
+            if carries:
+                common += load(carried, cell, LANES)
+            w = similarity(convert(common, np.float32), size, load(b.sizes, cell, LANES))
+            above = load(row, cell + LANES, LANES)
+            paired = diagonal + (w + credit + load(b.credits, cell, LANES))
+            left, diagonal = maximum(left, maximum(paired, above)), above
+            store(row, cell + LANES, left)
+
+    return next_row
 
 
 @cache
 def _kernel(formula: Formula) -> Any:
-    similarity = similarity_function(formula.name, formula.flipped)
+    next_row = row_function(formula)
 
     @inlined(variant=formula)
     def solve(work: Workspace, filled: int, credit: int, gains: Any) -> None:
         rows = columns = 0
         for lane in range(filled):
-            rows, columns = max(rows, work.a.lengths[lane]), max(columns, work.b.lengths[lane])
-        n, m, zero = load(work.a.lengths, 0, LANES), load(work.b.lengths, 0, LANES), splat(0, np.int32, LANES)
+            rows, columns = max(rows, work.lengths[lane]), max(columns, work.lengths[LANES + lane])
+        n, m, zero = load(work.lengths, 0, LANES), load(work.lengths, LANES, LANES), splat(0, np.int32, LANES)
         for j in range(columns):
+            store(work.b.credits, j * LANES, select(m > j, zero + credit, NO_GAIN))
+        for j in range(columns + 1):
             store(work.row, j * LANES, zero)
-        left = zero
         for i in range(rows):
-            masks, p = load(work.a.masks, i * LANES, LANES), load(work.a.sizes, i * LANES, LANES)
-            diagonal, left, width = zero, zero, select(n > i, m, 0)
-            for j in range(columns):
-                common = convert(count_bits(masks & load(work.b.masks, j * LANES, LANES)), np.int32)
-                c, q = convert(common, np.float32), load(work.b.sizes, j * LANES, LANES)
-                w = similarity(c, p, q) + credit
-                above = load(work.row, j * LANES, LANES)
-                left, diagonal = maximum(left, select(width > j, maximum(diagonal + w, above), above)), above
-                store(work.row, j * LANES, left)
-        store(work.row, 0, left)
+            masks, sizes = load(work.a.masks, i * LANES, LANES), load(work.a.sizes, i * LANES, LANES)
+            next_row(
+                masks, sizes, select(n > i, zero, NO_GAIN), work.b, (0, columns), work.row, False, work.row
+            )
         for lane in range(filled):
-            gains[work.pairs[lane]] = work.row[lane]
+            gains[work.pairs[lane]] = work.row[columns * LANES + lane]
 
     @compiled(variant=formula, _nrt=False)
     def batches(
@@ -187,8 +212,8 @@ def _kernel(formula: Formula) -> Any:
                 continue
             if work.held[lane] != current:
                 work.held[lane] = current
-                _to_lane(a, sizes_a, current, bits, work.running, work.a, lane)
-            _to_lane(b, sizes_b, rows_b[k], bits, work.running, work.b, lane)
+                work.lengths[lane] = _to_lane(a, sizes_a, current, bits, work.running, work.a, lane)
+            work.lengths[LANES + lane] = _to_lane(b, sizes_b, rows_b[k], bits, work.running, work.b, lane)
             work.pairs[lane] = k
             lane += 1
             if lane == LANES:

@@ -38,17 +38,11 @@ def gains(
     n, m = a.lengths[rows_a], b.lengths[rows_b]
     if not (n * m).any():
         return found
-    highest = rule.largest * (min(int(n.max()) + LANES, STRIP) + 1)
-    source = computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
-    side = kept_side(a, ("pairs",), source, row_side)
-    streamed = kept_side(b, ("streamed",), source, column_side)
-    variant, table, kernel = source.variant, source.table, _kernel(source.variant)
+    longest = int(n.max())
 
     def run(piece: slice) -> None:
-        kernel(
-            sets_of(a), side, sets_of(b), streamed, rows_a[piece], rows_b[piece],
-            table, slots_for(a), _workspace(variant, a, side, b), threads.stop, found[piece],
-        )  # fmt: skip
+        variant, given = arguments(a, b, rule, threads.stop, longest)
+        _kernel(variant)(given, rows_a[piece], rows_b[piece], found[piece])
 
     cuts = cuts_of((n + 4 * LANES) * m, _PIECE_CELLS).tolist()
     threads.share(run, list(map(slice, cuts, cuts[1:])))
@@ -64,6 +58,34 @@ class Workspace(NamedTuple):
     borders: NDArray[np.int64]  # the row of G above the strip
     strip: Index
     notes: NDArray[np.int64]
+    query: NDArray[np.int64]
+
+
+class Arguments(NamedTuple):
+    a: Sets
+    side: Side
+    b: Sets
+    streamed: Side
+    table: NDArray
+    slots: NDArray[np.int64]
+    work: Workspace
+    stop: NDArray[np.uint8]
+
+
+def arguments(
+    a: Block, b: Block, rule: GainRule, stop: NDArray[np.uint8], longest: int | None = None
+) -> tuple[Variant, Arguments]:
+    """The kernel's variant for sequences of `a` up to `longest`, and what it needs on the calling thread."""
+    highest = rule.largest * (min((longest or a.longest) + LANES, STRIP) + 1)
+    source = computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
+    side, streamed = (
+        kept_side(a, ("pairs",), source, row_side),
+        kept_side(b, ("streamed",), source, column_side),
+    )
+    work = _workspace(source.variant, a, side, b)
+    return source.variant, Arguments(
+        sets_of(a), side, sets_of(b), streamed, source.table, slots_for(a), work, stop
+    )
 
 
 def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
@@ -74,9 +96,10 @@ def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
         scratch("counts", STRIP, variant.counter),
         scratch("rises", STRIP, variant.state),
         scratch("floors", LANES, variant.state),
-        scratch("borders", int(b.lengths.max()), np.int64),
+        scratch("borders", b.longest, np.int64),
         Index(items, scratch("places", len(a.codes), np.uint16), scratch("dense", _DENSE_BYTES, np.uint8)),
         notes_for(b),
+        np.empty(1, np.int64),
     )
 
 
@@ -127,18 +150,17 @@ def _kernel(variant: Variant) -> Any:
             work.borders[np.uint64(s - start)] = above + max(work.column[last_cell], work.floors[last_lane])
 
     @compiled(variant=variant, _nrt=False)
-    def pairs(
-        a: Sets, side: Side, b: Sets, streamed: Side, rows_a: Any, rows_b: Any,
-        table: Any, slots: Any, work: Workspace, stop: Any, gains: Any,
-    ) -> None:  # fmt: skip
-        """Set `gains[k]` for a[rows_a[k]] against b[rows_b[k]]. An index serves until `rows_a` changes."""
+    def pairs(given: Arguments, rows_a: Any, rows_b: Any, gains: Any) -> None:
+        """Set `gains[k]` for a[rows_a[k]] against b[rows_b[k]]. A lone entry of `rows_a` serves all."""
+        a, side, b, streamed, table, slots, work, stop = given
         indexed, found = -1, 0
-        for k in range(len(rows_a)):
+        for k in range(len(rows_b)):
+            query = rows_a[min(k, len(rows_a) - 1)]
             start, end = b.sequence_offsets[rows_b[k]], b.sequence_offsets[rows_b[k] + 1]
             for j in range(end - start):
                 work.borders[j] = 0
-            limit = a.sequence_offsets[rows_a[k] + 1]
-            for first in range(a.sequence_offsets[rows_a[k]], limit, STRIP):
+            limit = a.sequence_offsets[query + 1]
+            for first in range(a.sequence_offsets[query], limit, STRIP):
                 if is_raised(stop):
                     break
                 rows = min(STRIP, limit - first)
@@ -152,3 +174,16 @@ def _kernel(variant: Variant) -> Any:
             slots[code] = 0
 
     return pairs
+
+
+@cache
+def scorer(variant: Variant) -> Any:
+    """As `one_to_many.scorer`, for any rule. It computes whole pairs, whatever `spare` says."""
+    pairs = _kernel(variant)
+
+    @inlined(variant=variant)
+    def score(given: Arguments, query: int, candidates: Any, spare: Any, gains: Any) -> None:
+        given.work.query[0] = query
+        pairs(given, given.work.query, candidates, gains)
+
+    return score

@@ -26,4 +26,4 @@ def choose_executor(
         return DaskExecutor(client, backend, workers, progress)
     work, pairs = job.work if work is None else work, len(job.x) * len(job.y) if pairs is None else pairs
     backends = choose_backends(backend, workers, work, on_device, pairs, (job.x, job.y))
-    return ThreadExecutor(backends, progress, thread_count(workers))
+    return ThreadExecutor(backends, progress, thread_count(workers), is_free=backend == "auto")

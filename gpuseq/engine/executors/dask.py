@@ -3,17 +3,18 @@
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from itertools import islice
 from typing import Any
 
 from gpuseq.backends.choice import NAMES, thread_count
+from gpuseq.backends.cuda import runtime
 from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.backends.protocol import TileLimits
 from gpuseq.backends.threads import Threads
 from gpuseq.engine.executors.threads import ThreadExecutor
 from gpuseq.engine.job import CELLS_PER_PAIR
-from gpuseq.engine.reduction import Executor, Reduction
+from gpuseq.engine.reduction import Cores, Executor, Reduction
 from gpuseq.engine.tiles import Tile
 from gpuseq.support.checks import require_known
 from gpuseq.support.extras import needs_extra
@@ -48,11 +49,22 @@ class DaskExecutor(Executor):
         # A Dask worker already runs a task on each of its cores.
         self._threads = 1 if workers is None else thread_count(workers)
 
+    def _connected(self) -> AbstractContextManager[Client]:
+        client = self._client
+        return Client(client, set_as_default=False) if isinstance(client, str) else nullcontext(client)
+
+    def with_cpu_kernels(self) -> Cores | None:
+        """A cluster with CuPy on any worker keeps to whole tiles."""
+        if self._backend == "auto":
+            with self._connected() as client:
+                client.wait_for_workers(1)
+                if any(client.run(runtime.is_installed, on_error="ignore").values()):
+                    return None
+        return Cores(self) if self._backend in ("auto", "cpu") else None
+
     def run(self, reduction: Reduction) -> None:
         with ExitStack() as stack:
-            client = self._client
-            if isinstance(client, str):
-                client = stack.enter_context(Client(client, set_as_default=False))
+            client = stack.enter_context(self._connected())
             plugin = dask_worker.JobPlugin(reduction, self._backend, self._threads)
             name = stack.enter_context(dask_worker.installed(client, plugin))
             report = stack.enter_context(reporting(self._progress, reduction.work))

@@ -17,7 +17,7 @@ import cloudpickle
 import numpy as np
 from distributed import Client, Reschedule, Scheduler, Worker, WorkerPlugin, get_worker
 
-from gpuseq.backends.choice import choose_backends, thread_count
+from gpuseq.backends.choice import choose_backends, count_gpus, thread_count
 from gpuseq.backends.protocol import Backend, TileLimits
 from gpuseq.backends.threads import Threads
 from gpuseq.engine.executors.threads import run_on_threads
@@ -70,9 +70,9 @@ class JobPlugin(WorkerPlugin):
         return choose_backends(*self._choice, gpu=0 if "dask_cuda.initialize" in sys.modules else None)
 
     def capacity(self) -> Capacity:
-        backends: list[Any] = self.backends()
+        backends = self.backends()
         first, *others = map(self._limits_of, backends)
-        return Capacity(first.within(*others), len({backend.gpu for backend in backends if backend.on_gpu}))
+        return Capacity(first.within(*others), count_gpus(backends))
 
     def perform(self, task: Task) -> list[Any]:
         """The result of each of the task's tiles, in a form that can be sent."""

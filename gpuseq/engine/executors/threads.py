@@ -7,10 +7,11 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
+from gpuseq.backends.choice import choose_backends, count_gpus
 from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.backends.protocol import Backend
 from gpuseq.backends.threads import Threads
-from gpuseq.engine.reduction import Executor, Reduction
+from gpuseq.engine.reduction import Cores, Executor, Reduction
 from gpuseq.support.progress import Progress, reporting
 from gpuseq.support.thresholds import thresholds
 
@@ -20,8 +21,19 @@ _POLL_SECONDS = 0.1
 
 
 class ThreadExecutor(Executor):
-    def __init__(self, backends: list[Backend], progress: Progress, cores: int = 1) -> None:
-        self.backends, self._progress, self._cores = backends, progress, cores
+    def __init__(
+        self, backends: list[Backend], progress: Progress, cores: int = 1, is_free: bool = False
+    ) -> None:
+        """It `is_free` to leave its GPUs for the cores, if the caller did not ask for them by name."""
+        self.backends, self._progress, self._cores, self._is_free = backends, progress, cores, is_free
+
+    def with_cpu_kernels(self) -> Cores | None:
+        if self.backends[0].name == "cpu":
+            return Cores(self, self._cores)
+        if not (self.backends[0].on_gpu and self._is_free):
+            return None
+        on_cores = ThreadExecutor(choose_backends("cpu", self._cores, 0), self._progress)
+        return Cores(on_cores, self._cores, count_gpus(self.backends))
 
     def run(self, reduction: Reduction) -> None:
         tiles = reduction.tiles(reduction.job.tile_limits(*map(reduction.limits_of, self.backends)))

@@ -4,21 +4,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cutoffs import from_keys, to_keys
-from gpuseq.engine.duplicates import distinct, distinct_sides
+from gpuseq.engine.duplicates import distinct, distinct_sides, unmerged
 from gpuseq.engine.job import Job
 from gpuseq.engine.reduction import Executor
-from gpuseq.engine.reductions.collectors import Nearest, Within
-from gpuseq.engine.reductions.search import Search, length_order
+from gpuseq.engine.reductions.by_query import ByQuery, executor_if_quicker
+from gpuseq.engine.reductions.collectors import Collector, Nearest, Within
+from gpuseq.engine.reductions.search import Search
+from gpuseq.measure.blocks import Block
 from gpuseq.sequences import ragged
 
 _KEYS_AT_ONCE = 1 << 22
 
 
-def nearest(job: Job, k: int, executor: Executor) -> NDArray[np.int64]:
-    """The `k` smallest keys of each query, in order; a query is among its own candidates."""
-    x, y = distinct(job.x), distinct(job.y)
-    collector = Nearest(len(x.block), min(k, len(y.block)))
-    executor.run(Search(job.over(distinct_sides), collector))
+def nearest(job: Job, k: int, executor: Executor, allowed: NDArray | None = None) -> NDArray[np.int64]:
+    """The `k` smallest keys of each query, in order; a query is among its own candidates.
+
+    `allowed` is a mask with at least `k` of the candidates. Copies may differ in it, so none is merged.
+    """
+    x, y = distinct(job.x), (distinct if allowed is None else unmerged)(job.y)
+    collector = Nearest(len(x.block), min(k, len(y.block)), allowed)
+    _search(job.over(distinct_sides if allowed is None else _distinct_queries), collector, executor)
     keys = collector.keys
     keys.sort(axis=1)
     if y.merged:
@@ -27,7 +32,7 @@ def nearest(job: Job, k: int, executor: Executor) -> NDArray[np.int64]:
         keys = np.concatenate(
             [_best_members(keys[i : i + step], *members, k) for i in range(0, len(keys), step)]
         )
-    return keys[np.argsort(length_order(x.block))[x.groups]]
+    return keys[x.groups]
 
 
 def within(
@@ -35,17 +40,26 @@ def within(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Each query's keys within the radius, in order, as ragged offsets and keys; again with itself."""
     x, y = distinct(job.x), distinct(job.y)
-    order = length_order(x.block).astype(np.int32)
-    collector = Within(radius, (np.bincount(x.groups)[order], np.bincount(y.groups)), max_pairs)
-    executor.run(Search(job.over(distinct_sides), collector))
+    collector = Within(radius, (np.diff(x.members()[1]), np.diff(y.members()[1])), max_pairs)
+    _search(job.over(distinct_sides), collector, executor)
     queries, keys = collector.found()
     del collector
-    queries = order[queries]
     if y.merged:
         keys, counts = _spread(keys, *y.members(), len(y.groups))
         queries = np.repeat(queries, counts)
-    offsets, keys = _by_query(queries, keys, len(x.block))
+    offsets, keys = _ordered_rows(queries, keys, len(x.block))
     return ragged.take(offsets, x.groups, keys) if x.merged else (offsets, keys)
+
+
+def _search(job: Job, collector: Collector, executor: Executor) -> None:
+    if on_cores := executor_if_quicker(job, collector, executor):
+        on_cores.run(ByQuery(job, collector))
+    else:
+        executor.run(Search(job, collector))
+
+
+def _distinct_queries(x: Block, y: Block) -> tuple[Block, Block]:
+    return distinct(x).block, y
 
 
 def _spread(keys: NDArray, members: NDArray, offsets: NDArray, most: int) -> tuple[NDArray, NDArray]:
@@ -64,7 +78,7 @@ def _best_members(group_keys: NDArray, members: NDArray, offsets: NDArray, k: in
     return np.sort(padded, axis=1)[:, :k].copy()
 
 
-def _by_query(queries: NDArray, keys: NDArray, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _ordered_rows(queries: NDArray, keys: NDArray, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     offsets = ragged.offsets_of(np.bincount(queries, minlength=count))
     keys = keys[np.argsort(queries, kind="stable")]
     for query in np.flatnonzero(np.diff(offsets) > 1).tolist():

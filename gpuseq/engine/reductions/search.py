@@ -1,4 +1,4 @@
-"""The reduction behind every search: show a collector each distance that could matter to it.
+"""The search by whole tiles: show a collector each distance that could matter to it.
 
 Sequences are sorted by length, and tiles of like lengths come first. The cut-offs then fall early, and the
 lengths alone often prove that a query has no neighbour in a later tile.
@@ -27,12 +27,11 @@ Request = tuple[Cutoffs, Cutoffs | None]
 
 
 class Search(Reduction):
-    """Queries are numbered in the order of `length_order(job.x)`, and candidates as in `job.y`."""
-
     keeps_every_distance = False
 
     def __init__(self, job: Job, collector: Collector) -> None:
-        self.job, self._collector, self._candidates = job.over(_by_length), collector, length_order(job.y)
+        self.job, self._collector = job.over(_by_length), collector
+        self._queries, self._candidates = _length_order(job.x), _length_order(job.y)
 
     @staticmethod
     def limits_of(backend: Backend) -> TileLimits:
@@ -60,9 +59,12 @@ class Search(Reduction):
                 yield Tile(row, columns[column])
 
     def request(self, tile: Tile) -> Request:
+        # A tile's best few might all be candidates that are not allowed.
+        most = self._collector.most if self._collector.allowed is None else None
+
         def cutoffs(queries: slice, candidates: slice) -> Cutoffs:
             return Cutoffs(
-                self._collector.cutoffs(queries), self._candidates[candidates], self._collector.most
+                self._collector.cutoffs(self._queries[queries]), self._candidates[candidates], most
             )
 
         return cutoffs(tile.rows, tile.columns), cutoffs(tile.columns, tile.rows) if tile.mirrored else None
@@ -93,7 +95,7 @@ class Search(Reduction):
 
     def collect(self, tile: Tile, result: Iterable[Survivors], backend: Backend, threads: Threads) -> None:
         for backward, queries, keys in result:
-            self._collector.add(queries + (tile.columns if backward else tile.rows).start, keys)
+            self._collector.add(self._queries[tile.columns if backward else tile.rows][queries], keys)
 
 
 def _hopeful(job: Job, queries: Block, candidates: Block, cutoffs: Cutoffs) -> NDArray[np.int64]:
@@ -106,9 +108,9 @@ def _hopeful(job: Job, queries: Block, candidates: Block, cutoffs: Cutoffs) -> N
     return np.flatnonzero(least.astype(np.float32) <= cutoffs.distances)
 
 
-def length_order(block: Block) -> NDArray[np.int64]:
+def _length_order(block: Block) -> NDArray[np.int64]:
     return block.prepared.get("length order", lambda: np.argsort(block.lengths, kind="stable"))
 
 
 def _by_length(x: Block, y: Block) -> tuple[Block, Block]:
-    return x.part("by length", length_order(x)), y.part("by length", length_order(y))
+    return x.part("by length", _length_order(x)), y.part("by length", _length_order(y))

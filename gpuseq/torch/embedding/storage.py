@@ -15,19 +15,18 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from gpuseq.io.measures import loaded_measure, stored_measure
 from gpuseq.io.values import check_version, tagged, untagged
-from gpuseq.measure import Measure
 from gpuseq.support.files import replacing
 
 VERSION = 2
-_FUNCTION = "<function>"
 
 
 def write_model(path: str | os.PathLike[str], tensors: dict[str, Tensor], settings: dict[str, Any]) -> None:
     stored = settings | {
         "version": VERSION,
         "items": list(map(tagged, settings["items"])),
-        "measure": _stored_measure(settings["measure"]),
+        "measure": stored_measure(settings["measure"]),
     }
     stored["checksum"] = _checksum(tensors, stored)
     with replacing(path) as draft:
@@ -51,7 +50,8 @@ def reading_model(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Tens
             is_whole = checksum == _checksum(tensors, stored)
         if not is_whole:
             raise ValueError("it is damaged, and no longer holds what was saved")
-        items, measure = list(map(untagged, stored["items"])), _loaded_measure(stored["measure"])
+        items = list(map(untagged, stored["items"]))
+        measure = loaded_measure(stored["measure"], function_not_stored)
         yield tensors, stored | {"items": items, "measure": measure}
     except (
         safetensors.SafetensorError,
@@ -82,23 +82,6 @@ def _has_zeroed_tail(tensors: dict[str, Tensor]) -> bool:
     """
     last_item = tensors["table"][:, -1]
     return bool((last_item[-1, -1] == 0 and last_item.any()) or not tensors["summary.spread"].all())
-
-
-def _stored_measure(measure: Measure) -> dict[str, Any]:
-    names = ("kind", "cost", "insert", "delete", "normalize", "universe")
-    stored = {name: _FUNCTION if callable(value := getattr(measure, name)) else value for name in names}
-    if measure.item_weights is not None:
-        stored["item_weights"] = [(tagged(item), weight) for item, weight in measure.item_weights.items()]
-    return stored
-
-
-def _loaded_measure(stored: dict[str, Any]) -> Measure:
-    fields: dict[str, Any] = {
-        name: function_not_stored if value == _FUNCTION else value for name, value in stored.items()
-    }
-    if "item_weights" in fields:
-        fields["item_weights"] = {untagged(item): weight for item, weight in stored["item_weights"]}
-    return Measure(**fields)
 
 
 def function_not_stored(*_: object) -> NoReturn:

@@ -1,0 +1,26 @@
+"""A measure as JSON and back. A function cannot be stored, so only the fact that there was one is."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gpuseq.io.values import tagged, untagged
+from gpuseq.measure import Measure
+
+FUNCTION = "<function>"
+
+
+def stored_measure(measure: Measure) -> dict[str, Any]:
+    names = ("kind", "cost", "insert", "delete", "normalize", "universe")
+    stored = {name: FUNCTION if callable(value := getattr(measure, name)) else value for name in names}
+    if measure.item_weights is not None:
+        stored["item_weights"] = [(tagged(item), weight) for item, weight in measure.item_weights.items()]
+    return stored
+
+
+def loaded_measure(stored: dict[str, Any], missing_function: Callable | None = None) -> Measure:
+    fields: dict[str, Any] = {
+        name: missing_function if value == FUNCTION else value for name, value in stored.items()
+    }
+    if "item_weights" in fields:
+        fields["item_weights"] = {untagged(item): weight for item, weight in stored["item_weights"]}
+    return Measure(**fields)
