@@ -29,13 +29,18 @@ def read_items(read_rows):
     return lambda *cells, **options: read_rows(*(("a", *cell) for cell in enumerate(cells)), **options)["a"]
 
 
-@pytest.mark.parametrize("id", ["NA", "NULL", "NaN", "#N/A", "n/a", "None", "<NA>", "#REF!", "\\N"])
+@pytest.mark.parametrize("id", ["NA", "NULL", "NaN", "#N/A", "n/a", "None", "<NA>", "#REF!", "#WERT!", "\\N"])
 def test_a_placeholder_is_no_id_unless_it_is_kept(read_rows, id):
     rows = ("a", 1, "NA"), (id, 1, "x"), (id, 2, "y")
     with pytest.raises(ValueError, match=r'2 rows have no id.*missing="skip".*missing="keep"'):
         read_rows(*rows)
     assert read_rows(*rows, missing="skip") == {"a": [{"NA"}]}
     assert read_rows(*rows, missing="keep") == {"a": [{"NA"}], id: [{"x"}, {"y"}]}
+
+
+@pytest.mark.parametrize("id", ["-", "?", ".", "Na", "Nan", "Nat", "nat"])
+def test_names_and_signs_are_ids_but_no_times(read_rows, id):
+    assert read_rows((id, 1, "x"), ("a", id, "y"), missing="skip") == {id: [{"x"}]}
 
 
 def test_keep_does_not_excuse_a_blank(read_rows):
@@ -74,6 +79,20 @@ def test_rows_of_totals(read_rows, words):
 def test_a_customer_may_be_called_total(read_rows):
     assert len(read_rows(("a", 1, "x"), ("Total", 1, "x"), ("Total", 2, "x"))) == 2
     assert len(read_rows(("a", 1, "x"), ("Total", 1, "x"), ("b", 2, "x"))) == 3
+    assert read_rows(("Shell", 1, "petrol"), ("Total", 2, "diesel"))["Total"] == [{"diesel"}]
+
+
+@pytest.mark.parametrize("columns", [("t", "id", "item"), ("item", "id", "t")])
+def test_a_row_of_totals_may_start_with_its_time_or_item(columns):
+    frame = pd.DataFrame([("1", "a", "1"), ("Total", "1", "1")], columns=columns)
+    with pytest.raises(ValueError, match="'Total' looks like a row of totals"):
+        gpuseq.from_events(frame, **NAMES)
+    assert by_id(gpuseq.from_events(frame, **NAMES, missing="skip")) == {"a": [{"1"}]}
+
+
+def test_an_item_may_be_called_count():
+    frame = pd.DataFrame({"item": ["open", "count"], "id": "a", "t": [1, 2]})
+    assert gpuseq.from_events(frame, **NAMES)[0] == [{"open"}, {"count"}]
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,15 @@ from gpuseq.sequences import ragged
 from gpuseq.sequences.packing import PLAIN_ITEMS, is_missing
 
 BLANK = -1
-# What programs and spreadsheets write for a missing value, in lower case.
+SPREADSHEET_ERRORS = (
+    *("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#VALEUR!", "#¡VALOR!"),
+)
+# What programs write for a missing value. Letter case matters, because Na, Nan and Nat are names.
 _PLACEHOLDERS = frozenset(
-    {"", "-", "?", ".", "na", "n/a", "<na>", "nan", "nat", "none", "null", "(null)", "\\n"}
-    | {"#n/a", "#na", "#nv", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+    {"", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "#NA", "#N/A N/A", "\\N", "(blank)"}
+    | {"NaN", "nan", "NAN", "-nan", "NaT", "None", "none", "NONE", "NULL", "null", "Null", "(null)"}
+    | set(SPREADSHEET_ERRORS)
 )
 
 
@@ -75,6 +80,11 @@ class Column(NamedTuple):
         values = [self.values[code] for code in np.flatnonzero(used).tolist()]
         return Column(self.spread(np.cumsum(used) - 1), values, self.sizes)
 
+    def cell(self, row: int) -> list:
+        """The values in one cell, with None for a blank."""
+        codes = self.take(np.array([row])).codes.tolist()
+        return [None if code == BLANK else self.values[code] for code in codes]
+
     def cell_sizes(self) -> NDArray:
         return np.ones(len(self.codes), np.int32) if self.sizes is None else self.sizes
 
@@ -114,7 +124,7 @@ class Typed(NamedTuple):
 
 
 def is_placeholder(value: Any) -> bool:
-    return isinstance(value, str) and value.strip().lower() in _PLACEHOLDERS
+    return isinstance(value, str) and value.strip() in _PLACEHOLDERS
 
 
 def joined(columns: Sequence[Column]) -> Column:

@@ -138,16 +138,20 @@ def _is_as_written(table: Events) -> bool:
 
 
 def _without_totals(table: Events, options: Options) -> Events:
-    """Rows of totals stand last, and have a word such as "Total" that no other row has."""
-    columns = [table.ids]
-    if table.layout and table.layout.items[0] == 0 and table.items[0].sizes is None and not options.wide:
-        columns.append(table.items[0])
+    """A row of totals stands last, has a word such as "Total" that no other row has, and else only figures.
+
+    The word is its id or its first cell. A customer named Total who bought diesel has no such row.
+    """
+    layout, headings = table.layout, [table.ids]
+    if layout and not options.wide:
+        headings += {layout.time: [table.times], layout.items[0]: table.items[:1]}.get(0, [])
 
     def total_in(row: int) -> str | None:
-        for codes, values, _ in columns:
-            word = "" if codes[row] == BLANK else str(values[codes[row]])
-            if _TOTAL.fullmatch(word) and np.count_nonzero(codes == codes[row]) == 1:
-                return word
+        for column in headings:
+            word = str(column.cell(row)[0]) if isinstance(column, Column) and column.sizes is None else ""
+            if _TOTAL.fullmatch(word) and np.count_nonzero(column.codes == column.codes[row]) == 1:
+                cells = (str(value) for other in (table.ids, *table.items) for value in other.cell(row))
+                return None if any(map(_is_name, cells)) else word
         return None
 
     # Rows with no id, such as a footnote, may follow the totals.
@@ -165,14 +169,20 @@ def _without_totals(table: Events, options: Options) -> Events:
     return table.take(np.delete(np.arange(len(table)), totals)) if totals else table
 
 
+def _is_name(cell: str) -> bool:
+    return cell[:1].isalpha() and not (
+        _TOTAL.fullmatch(cell) or is_placeholder(cell) or cell.lower() == "all"
+    )
+
+
 def _unpivoted(table: Events, options: Options) -> Events:
     """A wide table with a row for each of its cells, up to the last one that is filled."""
     assert table.layout
     names, count = [table.layout.names[position] or position for position in table.layout.items], len(table)
     cells = joined(table.items)
     filled = ~cells.blanks().reshape(len(names), count)
-    # R and pandas pad the shorter sequences with NA, which could also be a state. "None" often is one.
-    padding = cells.holding(lambda value: is_placeholder(value) and value.lower() != "none")
+    # R pads the shorter sequences with NA, and SAS with a point. These could be states; "None" often is one.
+    padding = cells.holding(lambda v: v in ("-", "?", ".") or (is_placeholder(v) and v.lower() != "none"))
     if options.missing == "skip":
         filled &= ~padding.reshape(filled.shape)
     lengths = np.where(filled.any(0), len(names) - filled[::-1].argmax(0), 0)
@@ -226,6 +236,4 @@ def cell_text(column: Column | Typed, row: int) -> str:
     if isinstance(column, Typed):
         time = column.values[row]
         return str(np.datetime_as_string(time, "auto") if time.dtype.kind == "M" else time)
-    cell = column.take(np.array([row]))
-    values = [None if code == BLANK else cell.values[code] for code in cell.codes.tolist()]
-    return excerpt(values[0] if cell.sizes is None else values)
+    return excerpt(column.cell(row)[0] if column.sizes is None else column.cell(row))
