@@ -63,6 +63,20 @@ def test_one_bad_date_among_digits_is_named(read_digits, bad):
         read_digits(["31012024", "01022024", "15032024", bad])
 
 
+@pytest.mark.parametrize(
+    "times", ["31012024 30022024", "20240131 20240201 20240230", "20240131 20240201 20240315 2024031"]
+)
+def test_one_bad_date_among_few_is_named(read_digits, times):
+    with pytest.raises(ValueError, match=f"{times.split()[-1]}' is no date like the others"):
+        read_digits(times.split())
+
+
+@pytest.mark.parametrize("pattern", ["%Y%m%d", "%d%m%Y"])
+def test_the_last_day_of_9999_is_a_date(read_digits, pattern):
+    days = [*(date(2024, month, 25 - month) for month in range(1, 13)), date.max]
+    assert read_digits([day.strftime(pattern) for day in days]) == in_turn(13)
+
+
 def test_a_bad_cell_does_not_turn_short_dates_into_numbers(read_digits):
     with pytest.raises(ValueError, match="may be a number or a date"):
         read_digits(["310124", "010224", "150324", "300224"])
@@ -82,6 +96,7 @@ def test_one_bad_date_among_year_first_digits_is_named(read_digits):
         ("3101241200 0102240900 1503241000", "%d%m%y%H%M"),
         (" ".join(f"01{month:02}{year}" for year in range(15, 24) for month in range(1, 13)), "%d%m%y"),
         ("112023 122023 012024", "%m%Y"),
+        ("20239 202310 20241", "%Y%m"),
         ("512023 522023 012024", "%V%G"),
         ("2023.1 2023.2 2023.11", "%Y.%m"),
     ],
@@ -202,7 +217,9 @@ def test_periods(tmp_path, frequency):
     assert gpuseq.read(tmp_path / "a.parquet", **COLUMNS)[0] == in_turn(12)[::-1]
 
 
-@pytest.mark.parametrize("order", [["low", "mid", "high"], ["a", "b", "c"], ["11", "12", "1"]])
+@pytest.mark.parametrize(
+    "order", [["low", "mid", "high"], ["a", "b", "c"], ["11", "12", "1"], ["1", "2", "3+"]]
+)
 def test_ordered_categories(tmp_path, order):
     frame = pd.DataFrame({"customer": 1, "date": pd.Categorical(order[::-1], order, True), "sku": [2, 1, 0]})
     frame.to_parquet(tmp_path / "a.parquet", row_group_size=1)
@@ -219,3 +236,6 @@ def test_categories_in_the_order_of_the_alphabet_are_still_read_as_dates():
     assert sets_of(pd.Categorical(["31/01/2024", "01/02/2024"], ordered=True)) == in_turn(2)
     with pytest.raises(ValueError, match="neither a number nor a date"):
         sets_of(pd.Categorical(["low", "high"]))
+    for times, cause in ("01/02/2024 02/01/2024", "ambiguous"), ("13/02/2024 30/02/2024", "does not fit"):
+        with pytest.raises(ValueError, match=cause):
+            sets_of(pd.Categorical(times.split(), ordered=True))

@@ -53,6 +53,10 @@ class Unreadable(ValueError):
         self.as_typed: str | None = None
 
 
+class NoDate(Unreadable):
+    """A time that does not even look like a date, such as the name of a category."""
+
+
 class Dates(NamedTuple):
     """One reading of a column: times on the local clock, and how far that is ahead of UTC."""
 
@@ -87,7 +91,8 @@ def readings(texts: list[str], date_format: str | None) -> list[Dates]:
     clocks = _each(clock_texts, _clock, "a time of day such as 14:30:05+01:00", clock_codes)
     since_midnight, offsets = _ticks(clocks)[clock_codes], _offsets(clocks, clock_codes)
 
-    found, failures = [], [Unreadable(0, "is neither a number nor a date in a known format")]
+    found = []
+    failures: list[Unreadable] = [NoDate(0, "is neither a number nor a date in a known format")]
     for candidate in [date_format] if date_format else _candidates(days[0]):
         try:
             midnights = _parsed(days, candidate, day_codes)

@@ -14,6 +14,10 @@ from gpuseq.io.tables.dates import Dates, Unreadable, same_order
 _CLOCKS = ("", "%H%M", "%H%M%S")
 _FULL = [day + clock for day in ("%Y%m%d", "%d%m%Y", "%m%d%Y") for clock in (*_CLOCKS, "%H")]
 _SHORT = ["%m%Y", *(day + clock for day in ("%d%m%y", "%m%d%y", "%y%m%d") for clock in _CLOCKS), "%V%G"]
+_RANGES = {"m": (1, 12), "d": (1, 31), "V": (1, 53), "H": (0, 23), "M": (0, 59), "S": (0, 59)}
+# Databases give this date to whatever has not ended yet.
+_OPEN_END = np.datetime64("9999-12-31")
+# Nothing below 010100, the first day of 2000, is a date with its day, month and year.
 _LOWEST = 10_100
 _SAMPLE = 500
 _TWO_POINT_TWO = re.compile(r"[0-9]{2}\.[0-9]{2}")
@@ -25,7 +29,7 @@ def may_be_packed(numbers: NDArray[np.int64]) -> bool:
     if numbers.max() < _LOWEST:
         return False
     sample = np.unique(numbers[:: 1 + len(numbers) // _SAMPLE])
-    return any(np.isnat(_dates(sample, layout)).mean() < 0.75 for layout in _FULL + _SHORT)
+    return any(np.isnat(_dates(sample, layout)).mean() < 0.85 for layout in (*_FULL, *_SHORT, "%G%V"))
 
 
 def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
@@ -35,19 +39,17 @@ def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
     if found := [Dates(layout, full[layout], np.timedelta64(0)) for layout in _FULL if fits[layout].all()]:
         return found
     best = max(_FULL, key=lambda layout: fits[layout].sum())
-    fit, fit_any = fits[best], np.logical_or.reduce(list(fits.values()))
-    if best.startswith("%Y"):
-        # Many order numbers start with their year, and a run of them can fill one month but not two.
-        months = np.unique(full[best][fit].astype("M8[M]"))
-        are_dates = fit_any.all() or (fit.mean() >= 0.9 and len(months) > 1)
-    else:
-        are_dates = fit_any.mean() > 0.5 and _years_are_close(numbers, full[best], best)
-    if are_dates:
+    if _are_dates_with_mistakes(numbers, full[best], best, np.logical_or.reduce(list(fits.values()))):
         advice = "Correct it, or pass date_format='number' (--date-format) if these are not dates"
-        raise Unreadable(int(fit.argmin()), f"is no date like the others, which fit {best!r}", advice=advice)
+        raise Unreadable(int(fits[best].argmin()), f"is no date like the others, which fit {best!r}", advice)
 
     if not np.isnat(_dates(numbers, "%Y%m")).any():
         return []
+    # With no zero before its month or week, 20241 is a smaller number than 202312.
+    short = numbers < 100_000
+    weeks = _dates(np.where(short, numbers // 10 * 100 + numbers % 10, numbers), "%G%V")
+    if not np.isnat(weeks).any() and not same_order(numbers, weeks):
+        raise _undecided(len(numbers) - 1, "%Y%m")
     for layout in _SHORT:
         dates = _dates(numbers, layout)
         fit = ~np.isnat(dates)
@@ -56,6 +58,21 @@ def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
         if not same_order(numbers[fit], dates[fit]):
             raise _undecided(int(fit.argmax()), layout)
     return []
+
+
+def _are_dates_with_mistakes(numbers: NDArray, dates: NDArray, layout: str, fit_any: NDArray) -> bool:
+    """`dates` is the reading that most numbers fit, and `fit_any` marks those that fit some layout."""
+    fit = ~np.isnat(dates)
+    if fit.any() and not np.isnat(_dates(numbers, layout, any_day=True)).any():
+        return True
+    if not layout.startswith("%Y"):
+        return bool(fit_any.mean() > 0.5 and _years_are_close(numbers, dates, layout))
+    # Many order numbers start with their year. A run of them can fill one month but not two, and none
+    # of them is a digit shorter or longer than the rest.
+    if fit_any.all() or len(np.unique(dates[fit].astype("M8[M]"))) < 2:
+        return bool(fit_any.all())
+    misfits = numbers[~fit] / numbers[fit].mean()
+    return bool(fit.mean() >= (0.5 if ((misfits < 0.2) | (misfits > 5)).all() else 0.9))
 
 
 def refuse_pointed_months(texts: list[str]) -> None:
@@ -93,8 +110,8 @@ def _years_are_close(numbers: NDArray, dates: NDArray, layout: str) -> bool:
     return bool(years < max(span / 365, min(len(fitting) / 2, 30)))
 
 
-def _dates(numbers: NDArray[np.int64], layout: str) -> NDArray[np.datetime64]:
-    """The numbers as dates of 1900 to 2099, with NaT for those that are none."""
+def _dates(numbers: NDArray[np.int64], layout: str, any_day: bool = False) -> NDArray[np.datetime64]:
+    """The numbers as dates of 1900 to 2099, or NaT. With `any_day`, every month has 31 days."""
     parts: dict[str, NDArray | int] = {"m": 1, "d": 1, "V": 1, "H": 0, "M": 0, "S": 0}
     rest = numbers
     for letter in layout[::-2]:
@@ -103,8 +120,9 @@ def _dates(numbers: NDArray[np.int64], layout: str) -> NDArray[np.datetime64]:
     year = np.asarray(parts["Y"] if "Y" in parts else (parts["y"] + 31) % 100 + 1969)
     month = ((year - 1970) * 12 + parts["m"] - 1).astype("M8[M]")
     day = month.astype("M8[D]") + (parts["d"] - 1)
-    valid = (rest == 0) & (year >= 1900) & (year < 2100) & (day.astype("M8[M]") == month)
-    for letter, low, high in ("m", 1, 12), ("V", 1, 53), ("H", 0, 23), ("M", 0, 59), ("S", 0, 59):
+    valid = (rest == 0) & (((year >= 1900) & (year < 2100)) | (day == _OPEN_END))
+    valid &= any_day or day.astype("M8[M]") == month
+    for letter, (low, high) in _RANGES.items():
         valid &= (parts[letter] >= low) & (parts[letter] <= high)
     seconds = ((parts["V"] - 1) * 7 * 24 + parts["H"]) * 3600 + parts["M"] * 60 + parts["S"]
     return np.where(valid, day.astype("M8[s]") + seconds, np.datetime64("NaT", "s"))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gpuseq.io.options import Options
 from gpuseq.io.tables.columns import Column, Typed, is_placeholder, joined
-from gpuseq.io.tables.dates import Dates, Unreadable, ranks, readings, same_order
+from gpuseq.io.tables.dates import Dates, NoDate, Unreadable, ranks, readings, same_order
 from gpuseq.io.tables.packed_dates import may_be_packed, packed_readings, refuse_pointed_months
 from gpuseq.support.text import excerpt
 
@@ -63,7 +63,7 @@ def time_keys(
             keys, how = (_typed_keys if isinstance(times, Typed) else _text_keys)(times.values, options)
             return keys[cells], how
         except Unreadable as error:
-            if not may_follow_order:
+            if not (may_follow_order and isinstance(error, NoDate)):
                 row = error.position if isinstance(times, Typed) else np.argmax(cells == error.position)
                 time = excerpt(error.as_typed or str(times.values[error.position]))
                 raise ValueError(f"{locate(int(row))}: the time {time} {error}") from None
@@ -134,7 +134,7 @@ def _with_zeros(texts: list[str], pattern: str | None) -> list[str]:
 def _numbers(texts: list[str]) -> NDArray:
     for position, text in enumerate(texts):
         if not _NUMBER.fullmatch(text):
-            raise Unreadable(position, "is not a number, as the column's times should be")
+            raise NoDate(position, "is not a number, as the column's times should be")
     if commas := [text for text in texts if "," in text]:
         if all(map(_THOUSANDS.fullmatch, commas)) or any("." in text for text in texts):
             advice = "Save the times without a mark for thousands, and with a point for decimals"
