@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import pandas as pd
 import pytest
@@ -102,6 +103,7 @@ def test_an_item_may_be_called_count():
         ['["a","b, c"]', "[]", '["it\\u0027s"]'],
         ["{'b, c', 'a'}", "set()", "{'it\\'s'}"],
         ["['a' 'b, c']", "[ ]", '["it\'s"]'],
+        ["frozenset({'a', 'b, c'})", "frozenset()", 'frozenset({"it\'s"})'],
         ["('a', 'b, c')", "()", '("it\'s",)'],
     ],
 )
@@ -114,6 +116,10 @@ def test_a_column_of_quoted_lists_holds_lists(read_items, cells):
     ("cells", "separator", "expected"),
     [
         (["E11, I10", "I10, E11"], ",", [{"E11", "I10"}] * 2),
+        (["a,b", "b,a", "c,d", "e,f", "g,h"], ",", list(map(set, ["ab", "ab", "cd", "ef", "gh"]))),
+        (["[1, 2]", "[2, 1]"], ",", [{"1", "2"}] * 2),
+        (["['a', 1]", "['a']"], ",", [{"a", "1"}, {"a"}]),
+        (["E11\nI10", "I10\nE11"], "\n", [{"E11", "I10"}] * 2),
         (["E11 I10", "I10 E11"], " ", [{"E11", "I10"}] * 2),
         (["tea;jam", "tea", "jam"], ";", [{"tea", "jam"}, {"tea"}, {"jam"}]),
         (["a|b", "b|c", "a|c", "a"], "|", [{"a", "b"}, {"b", "c"}, {"a", "c"}, {"a"}]),
@@ -123,7 +129,7 @@ def test_a_column_of_quoted_lists_holds_lists(read_items, cells):
     ],
 )
 def test_evident_lists_ask_for_their_separator(read_items, cells, separator, expected):
-    with pytest.raises(ValueError, match=f"look like lists.*item_separator='[{separator}]'"):
+    with pytest.raises(ValueError, match=f"look like lists.*item_separator={re.escape(repr(separator))}"):
         read_items(*cells)
     assert read_items(*cells, item_separator=separator) == expected
     assert read_items(*cells, item_separator="") == [{cell} for cell in cells]
@@ -135,6 +141,10 @@ def test_evident_lists_ask_for_their_separator(read_items, cells, separator, exp
         ["[0, 10]", "[10, 20]", "[20, 30]"],
         ["(0, 10]", "(10, 20]", "(20, 30]"],
         ["[0, 10]", "[10, 20]", "[20, 30]", "unknown"],
+        ["[0, 10]", "[10, 20]", "[20+]"],
+        ["(0, 10)", "(10, 20)", "(Missing)"],
+        ["(1, 2)", "(2, 1)"],
+        ["New York, New York", "Boston"],
         ["MUG, BLUE", "MUG, RED", "PLATE, BLUE", "MUG", "TEA"],
         ["food", "food|tea", "food|tea|green"],
         ["1,5", "5,1", "1", "5"],

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,8 +13,12 @@ from gpuseq.support.text import excerpt
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 # Lists, sets and tuples as Python, NumPy, JSON and R print them.
-_QUOTED_LIST = re.compile(rf"(?:[\[{{]|c?\()\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+[\]}})]|set\(\)")
+_QUOTED_LIST = re.compile(
+    rf"(?:[\[{{]|c?\(|frozenset\(\{{?|set\()\s*+(?:(?:{_QUOTED.pattern})[\s,]*+)*+(?:[\]}})]|\}}\))"
+)
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\{[^{}]*\}|\([^()]*\)")
+# What stands beside bins such as [0, 10] and is no list of one item: [20+], [<5], (Missing).
+_BESIDE_BINS = re.compile(r"\([^,]*\)|.*[+<>].*")
 _CODE = re.compile(r"[^,0-9]*[0-9][^,]*")
 _DECIMAL = re.compile(r"[^,]*+(?<=[0-9]),[0-9][^,]*")
 
@@ -45,7 +50,8 @@ def _members(cell: str, separator: str | None) -> list[str]:
     if _QUOTED_LIST.fullmatch(cell):
         return list(map(_unquoted, _QUOTED.findall(cell)))
     inside = cell[1:-1] if _BRACKETED.fullmatch(cell) else cell
-    return list(filter(None, map(str.strip, inside.split(separator))))
+    parts = filter(None, map(str.strip, inside.split(separator)))
+    return [_unquoted(part) if inside != cell and _QUOTED.fullmatch(part) else part for part in parts]
 
 
 def _unquoted(text: str) -> str:
@@ -59,8 +65,8 @@ def _unquoted(text: str) -> str:
 def refuse_unsplit(items: Sequence) -> None:
     """Refuse items that are evidently lists of items. Names that merely hold a comma pass."""
     texts = [item for item in items if isinstance(item, str)]
-    all_texts = "\n".join(texts)
-    for separator in ",;| ":
+    all_texts = "".join(texts)
+    for separator in ",;|\n\t ":
         if separator in all_texts and (example := _evident_list(texts, separator)):
             raise ValueError(
                 f"cells such as {excerpt(example)} look like lists of items: pass item_separator="
@@ -74,15 +80,23 @@ def _evident_list(texts: list[str], separator: str) -> str | None:
     if separator == " " and not all(_CODE.fullmatch(word) for text in candidates for word in text.split()):
         return None
     lists = {text: _members(text, separator) for text in candidates}
-    lists = {text: parts for text, parts in lists.items() if len(parts) > 1}
+    lists = {text: parts for text, parts in lists.items() if len(set(parts)) > 1}
     are_rare = 10 * len(lists) < len(texts)
     if (are_rare and len(lists) == 1) or all(map(_DECIMAL.fullmatch, lists)):
         return None
     if quoted := [text for text in lists if text[0] == "[" and _QUOTED_LIST.fullmatch(text)]:
         return quoted[0]
+    # The same parts in another order are a list, unless they are coordinates or a chance among many names.
+    orders = Counter(map(frozenset, set(map(tuple, lists.values()))))
+    reordered = [text for text, parts in lists.items() if orders[frozenset(parts)] > 1 and text[0] != "("]
+    if 10 * len(reordered) >= len(lists):
+        return reordered[0]
     # Bins and pairs, such as [0, 10], always have two parts. Lists in brackets vary in length.
     if all(map(_BRACKETED.fullmatch, lists)):
-        lengths = {len(_members(text, separator)) for text in filter(_BRACKETED.fullmatch, texts)}
+        bracketed = (
+            text for text in texts if _BRACKETED.fullmatch(text) and not _BESIDE_BINS.fullmatch(text)
+        )
+        lengths = {len(_members(text, separator)) for text in bracketed}
         return max(lists, key=len) if len(lengths) > 1 and not are_rare else None
     # An item of a list also stands alone, or both first and later. The parts of a name keep their places.
     firsts, later = {parts[0] for parts in lists.values()}, {p for parts in lists.values() for p in parts[1:]}
