@@ -39,6 +39,7 @@ def test_each_format_is_recognised_however_it_was_saved(tmp_path, name):
         ("a.txt", "1;1\n2,1;1,2", "line 2: its sizes promise 3 items"),
         ("a.txt", "1;1\n\n999999999999;1\n", "line 3"),
         ("a.txt", "1;1\n1,1", "line 2"),
+        ("a.txt", "1;1\n#DIV/0!;2\n1;3", "line 2.*#DIV/0!"),
         ("a.txt", "1 -1 -2\n1 -1 2", "line 2: it does not end with -2"),
         ("a.txt", "1 -1 -2\n1 -1 -2 3 -1 -2", "line 2: '-2' is no item"),
         ("a.txt", "1 -1 -2\n1(2 -1 -2", "line 2"),
@@ -136,6 +137,10 @@ def test_files_with_one_item_as_number_and_as_text_are_refused(tmp_path):
         "1 -1 2 -1 #SUP: 4",
         "1 -1 2 -1 #SUP: 4 #SID: 0 1 2",
         "1 -1 2 -1  SUP: 4",
+        "1 -1 2 -1#sup: 4",
+        "1 -1 2 -1 Support: 4",
+        "1 -1 2 -1 -2 utility=3",
+        "1 -1 2 -1 # a comment",
         "1 -1 2 -1 -2 #UTIL: 3",
         "1[5] -1 2[7] -1 -2 Utility:1",
         "1[5] -1 2[7] -1 -2 SUtility: 12",
@@ -147,7 +152,13 @@ def test_the_figures_after_an_spmf_line_are_no_items(tmp_path, line):
 
 @pytest.mark.parametrize(
     ("line", "token"),
-    [("1 6 -1 2 4 -1 3 3 , 5 2 -1 17 -1 0.6", ","), ("1 -1 2 -1 0.6", "0.6"), ("1 -1 ==> 2 -1", "==>")],
+    [
+        ("1 6 -1 2 4 -1 3 3 , 5 2 -1 17 -1 0.6", ","),
+        ("1 -1 2 -1 0.6", "0.6"),
+        ("1 -1 ==> 2 -1", "==>"),
+        ("1 -1 2, 3 -1 -2", "2,"),
+        ("1 -1 2 -1 0.6 -2\n3 -1 1 -2", "0.6"),
+    ],
 )
 def test_other_dialects_of_spmf_are_refused(tmp_path, line, token):
     with pytest.raises(ValueError, match=f"line 1: '{token}' is no item"):
@@ -157,6 +168,8 @@ def test_other_dialects_of_spmf_are_refused(tmp_path, line, token):
 def test_codes_words_and_signs_are_still_spmf_items(tmp_path):
     assert read_saved(tmp_path, "a.txt", "428.0 250 -1 428.0")[0] == [{"428.0", 250}, {"428.0"}]
     assert read_saved(tmp_path, "a.txt", "so -1 , -1 #1 -1 -2")[0] == [{"so"}, {","}, {"#1"}]
+    assert read_saved(tmp_path, "a.txt", "1 -1 + -1 # -1 -2")[0] == [{1}, {"+"}, {"#"}]
+    assert read_saved(tmp_path, "a.txt", "a -1 #TAG: b -1 -2")[0] == [{"a"}, {"#TAG:", "b"}]
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,14 @@ _EXTRAS = re.compile(r"^@GPUSEQ=(.*)$", re.MULTILINE)
 _ITEM_NAME = re.compile(r"^@ITEM=([^=\n]+)=(.*)$", re.MULTILINE)
 _TIMESTAMP = re.compile(r"<[^<>]+>")
 _ITEM = re.compile(r"(?!-[0-9]*$)([^()\[\]<>]+)(?:\([^()]+\)|\[[^\[\]]+\])?")
-# What SPMF prints after a sequence or a pattern, such as `#SUP: 4` or `SUtility:27`.
-_FIGURES = re.compile(r"\s(?:#[A-Z_]+ ?:|SUP:|[A-Za-z]*[Uu]tility:).*")
+# What follows the last set of a line: a comment, or SPMF's figures such as `#SUP: 4` and `SUtility:27`.
+_FIGURES = re.compile(
+    r"""(?: (?:\s|(?<=-[12])) \#[a-z_]+[ ]?: | \s(?:sup|support|[a-z]*utility)[:=] | (?<=\s-[12])\s+\#\s )
+        (?! .*(?<!\S)-1\b ) .*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_PUNCTUATION = re.compile(r"[0-9]*,|[;:|]|[=-]+>")
+_DECIMAL = re.compile(r"[0-9]*\.[0-9]+(?:E-?[0-9]+)?")
 _END_OF_SET, _NO_ITEM = -1, -2
 
 
@@ -73,16 +79,16 @@ def parse_spmf(text: str, label: object, use_names: bool) -> Sequences:
 
 
 def _foreign_tokens(tokens: list[str], text: str) -> set[str]:
-    """The marks of other dialects, where the items are whole numbers: signs, and a score that ends lines."""
+    """The marks of other dialects, where the items are whole numbers: punctuation, and a line's score."""
     others = {token for token in tokens if not token.removeprefix("-").isdigit()}
-    signs = {token for token in others if not any(map(str.isalnum, token))}
-    decimals = {token for token in others if re.fullmatch(r"[0-9]*\.[0-9]+(?:E-?[0-9]+)?", token)}
-    if not others or others != signs | decimals or not any(map(str.isdigit, tokens)):
+    marks, decimals = (set(filter(pattern.fullmatch, others)) for pattern in (_PUNCTUATION, _DECIMAL))
+    if not others or others != marks | decimals or not any(map(str.isdigit, tokens)):
         return set()
-    # Codes such as 428.0 are items, but they do not stand only at the end of every line.
-    lines = (line.split() for _, line in data_lines(text))
-    are_scores = all(line[-1] in decimals and decimals.isdisjoint(line[:-1]) for line in lines)
-    return signs | decimals if are_scores else signs
+    # Codes such as 428.0 are items. Scores stand only at the ends of lines: of all, unless they are below 1.
+    lines = [line.removesuffix(" -2").split() for _, line in data_lines(text)]
+    only_last = all(decimals.isdisjoint(line[:-1]) for line in lines)
+    like_scores = all(line[-1] in decimals for line in lines) or all(float(d) <= 1 for d in decimals)
+    return marks | decimals if only_last and like_scores else marks
 
 
 def _extras(text: str) -> dict[str, list]:
@@ -100,7 +106,7 @@ def _token_lines(text: str) -> tuple[list[int], list[list[str]]]:
     """The number and tokens of each line, without its prefix and -2, and with every set ended by -1."""
     numbers, lines, closed = [], [], []
     for number, line in data_lines(text):
-        tokens = (_FIGURES.sub("", line) if ":" in line else line).split()
+        tokens = (_FIGURES.sub("", line) if ":" in line or "#" in line or "=" in line else line).split()
         if "-3" in line and "-3" in tokens:
             del tokens[: tokens.index("-3") + 1]
         closed.append(tokens[-1:] == ["-2"])

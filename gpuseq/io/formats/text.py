@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any, TextIO
 
+from gpuseq.io.tables.columns import SPREADSHEET_ERRORS
+
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
@@ -73,9 +75,9 @@ def first_data_line(path: Path, encoding: str) -> str:
 
 
 def data_lines(text: str | TextIO) -> Iterator[tuple[int, str]]:
-    """Each line that is neither blank nor a comment, stripped, with its number."""
+    """Each line that is neither blank nor a comment, stripped, with its number. `#N/A` starts no comment."""
     for number, line in enumerate(text.split("\n") if isinstance(text, str) else text, 1):
-        if (line := line.strip()) and line[0] not in "#%@":
+        if (line := line.strip()) and (line[0] not in "#%@" or line.startswith(SPREADSHEET_ERRORS)):
             yield number, line
 
 
