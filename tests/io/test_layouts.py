@@ -31,7 +31,16 @@ def save_workbook(path, rows):
 
 
 @pytest.mark.parametrize("separator", ["::", "\t", ",", ";", " ", "  "])
-@pytest.mark.parametrize("top", [[], [["user", "film", "stars", "t1"]], [["Ratings"], ["u", "f", "s", "t"]]])
+@pytest.mark.parametrize(
+    "top",
+    [
+        [],
+        [["user", "film", "stars", "t1"]],
+        [["Ratings"], ["u", "f", "s", "t"]],
+        [["Ratings"], []],
+        [["# 1M"]],
+    ],
+)
 @pytest.mark.parametrize("position", [int, str])
 def test_columns_by_position(tmp_path, separator, top, position):
     columns = {"sequence": position(0), "item": position(1), "time": position(3)}
@@ -46,11 +55,18 @@ def test_positions_tell_a_table_from_spmf(tmp_path):
     assert list(read_saved(tmp_path, "a.txt", "1 2 -1 3 -1 -2\n", **columns)) == [[{1, 2}, {3}]]
 
 
+def test_separators_within_the_items_do_not_decide_the_columns(tmp_path):
+    X = read_saved(
+        tmp_path, "a.csv", "1,5,a;b;c\n1,6,d;e;f\n", sequence=0, time=1, item=2, item_separator=";"
+    )
+    assert X[0] == [set("abc"), set("def")]
+
+
 def test_a_first_row_of_data_is_never_taken_for_a_header(tmp_path):
     by_position = {"sequence": 0, "time": 1, "item": 2}
     dated = "ann,Jan 5 2024,tea\nbob,Feb 15 2024,jam\n"
     assert len(read_saved(tmp_path, "a.csv", dated, **by_position)) == 2
-    for first in "ann,NA,tea", "ann,30/02/2024,tea", ",31/01/2024,tea":
+    for first in "ann,NA,tea", "ann,30/02/2024,tea", ",31/01/2024,tea", "ann,31/01/2024", "7,,":
         with pytest.raises(ValueError, match="line 1"):
             read_saved(tmp_path, "a.csv", f"{first}\nbob,15/02/2024,jam\n", **by_position)
 

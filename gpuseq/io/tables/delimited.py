@@ -62,7 +62,7 @@ def read_csv(path: Path, options: Options) -> Events:
         with _cells_of_any_size():
             cells = columns_of(rows(), layout)
     events = sheet_events(cells, layout, options, lambda row: f"line {row_at(row)[0]}")
-    header = f"the header on line {above}" if above else "no header"
+    header = f"the header on line {above}" if any(layout.names) else "no header"
     events.notes["table"] = f"separated by {SEPARATORS.get(separator, 'spaces')}, with {header}"
     return events
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -63,22 +63,33 @@ def find_top(rows: Iterable[Row], options: Options) -> Top:
 def _top_by_position(rows: list[Row], options: Options) -> Top:
     """The first row of the table's usual width."""
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1) or Counter([min(len(rows), 1)])
-    width = max(widths) if options.wide else widths.most_common(1)[0][0]
+    width = max(widths) if options.wide else max(sorted(widths, reverse=True), key=widths.__getitem__)
     numbers = [int(number) for name in options.columns for number in re.findall("[0-9]+", str(name))]
     full = [row for row in rows if len(row[1]) == width]
     number, cells = next((row for row in full if sum(map(bool, row[1])) > 1), (0, [""] * width))
-    return Top(number, cells, (max(numbers, default=0) < width and bool(full), 0, len(full)), True)
+    suits = max(numbers, default=0) < width and bool(full)
+    # `1,5,a;b;c` has three cells by either separator, but only the commas give it a time.
+    time = int(str(options.time)) if suits and str(options.time).isdigit() else None
+    timed = time is not None and any(re.search("[0-9]", cells[time]) for _, cells in full)
+    return Top(number, cells, (suits, timed, len(full)), True)
 
 
-def settled(top: Top, rows: Iterable[Row], options: Options) -> tuple[int, Layout]:
-    """The number of the header's row, or 0 if there is none, and the named columns."""
+def settled(top: Top, rows: list[Row], options: Options) -> tuple[int, Layout]:
+    """The number of the last row above the data, which is the header's if there is one, and the columns."""
     if top.may_be_data and not (top.number and options.header):
         unnamed = Header([""] * len(top.names)).layout(options)
         if options.header is False or not top.number or not _is_header(top, rows, unnamed):
-            return 0, unnamed
+            titles = takewhile(lambda row: row[0] < top.number and _is_title(row[1], options), rows)
+            return max((number for number, _ in titles), default=0), unnamed
     if not any(top.names):
         raise ValueError("it has no header row that names its columns")
     return top.number, Header(top.names).layout(options)
+
+
+def _is_title(cells: Sequence[str], options: Options) -> bool:
+    """A comment, or words in one cell alone. In a wide table, that may be the id of an empty sequence."""
+    first, *others = [cell for cell in map(clean, cells) if cell] or ["#"]
+    return first[0] in "#%" or (any(map(str.isalpha, first)) and not others and not options.wide)
 
 
 def _is_header(top: Top, rows: Iterable[Row], layout: Layout) -> bool:

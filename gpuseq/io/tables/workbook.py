@@ -48,7 +48,8 @@ def read_workbook(path: Path, options: Options) -> Events:
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(f"it is not a whole Excel workbook: {error}") from None
     events = sheet_events(cells, layout, options, lambda row: f"row {row_numbers[skipped + row]}")
-    events.notes["table"] = f"sheet {name!r}, with {f'the header in row {above}' if above else 'no header'}"
+    header = f"the header in row {above}" if any(layout.names) else "no header"
+    events.notes["table"] = f"sheet {name!r}, with {header}"
     return events
 
 
