@@ -30,7 +30,9 @@ def read_items(read_rows):
     return lambda *cells, **options: read_rows(*(("a", *cell) for cell in enumerate(cells)), **options)["a"]
 
 
-@pytest.mark.parametrize("id", ["NA", "NULL", "NaN", "#N/A", "n/a", "None", "<NA>", "#REF!", "#WERT!", "\\N"])
+@pytest.mark.parametrize(
+    "id", ["NA", "NULL", "NaN", "#N/A", "#n/a", "n/a", "None", "<NA>", "#REF!", "#WERT!", "\\N"]
+)
 def test_a_placeholder_is_no_id_unless_it_is_kept(read_rows, id):
     rows = ("a", 1, "NA"), (id, 1, "x"), (id, 2, "y")
     with pytest.raises(ValueError, match=r'2 rows have no id.*missing="skip".*missing="keep"'):

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuseq.io.options import Options
 from gpuseq.io.tables import lists
-from gpuseq.io.tables.columns import BLANK, Column, is_placeholder, joined
+from gpuseq.io.tables.columns import BLANK, Column, is_no_id, joined
 from gpuseq.io.tables.events import KEEP, Events, cell_text, flattened
 from gpuseq.io.tables.grouping import grouped, sorted_ids
 from gpuseq.io.tables.times import time_keys
@@ -106,7 +106,7 @@ def _locator(tables: list[Events]) -> Callable[[int], str]:
 
 def _refuse_repeated_ids(tables: list[Events], options: Options) -> None:
     ids = joined([table.ids for table in tables])
-    repeats = ~ids.blanks() & (options.missing == "keep" or ~ids.holding(is_placeholder))
+    repeats = ~ids.blanks() & (options.missing == "keep" or ~ids.holding(is_no_id))
     repeats[np.unique(ids.codes, return_index=True)[1]] = False
     if repeats.any():
         row = int(repeats.argmax())

@@ -16,12 +16,12 @@ SPREADSHEET_ERRORS = (
     *("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!", "#ERROR!"),
     *("#NV", "#WERT!", "#BEZUG!", "#VALEUR!", "#¡VALOR!"),
 )
-# What programs write for a missing value. Letter case matters, because Na, Nan and Nat are names.
+# What programs write for a missing value, in lower case, and the people who are called the same.
 _PLACEHOLDERS = frozenset(
-    {"", "NA", "na", "N/A", "n/a", "N/a", "N.A.", "n.a.", "<NA>", "#NA", "#N/A N/A", "\\N", "(blank)"}
-    | {"NaN", "nan", "NAN", "-nan", "NaT", "None", "none", "NONE", "NULL", "null", "Null", "(null)"}
-    | set(SPREADSHEET_ERRORS)
+    {"", "na", "n/a", "n.a.", "<na>", "#na", "#n/a n/a", "nan", "-nan", "nat", "none", "null", "\\n"}
+    | {"(null)", "(blank)", *map(str.lower, SPREADSHEET_ERRORS)}
 )
+_NAMES = ("Na", "Nan", "Nat", "nat")
 
 
 def factorize(values: Iterable[Any]) -> tuple[NDArray[np.int32], list]:
@@ -124,7 +124,13 @@ class Typed(NamedTuple):
 
 
 def is_placeholder(value: Any) -> bool:
-    return isinstance(value, str) and value.strip() in _PLACEHOLDERS
+    """Whether a value may stand for a missing one. A sign such as `-` may."""
+    return isinstance(value, str) and (value.strip().lower() in _PLACEHOLDERS or value in ("-", "?", "."))
+
+
+def is_no_id(value: Any) -> bool:
+    """As `is_placeholder`, but a sign or a name such as Nan can be an id."""
+    return isinstance(value, str) and value.strip().lower() in _PLACEHOLDERS and value not in _NAMES
 
 
 def joined(columns: Sequence[Column]) -> Column:

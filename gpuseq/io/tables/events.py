@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuseq.io.options import Options
 from gpuseq.io.tables import lists
-from gpuseq.io.tables.columns import BLANK, Column, Typed, is_placeholder, joined
+from gpuseq.io.tables.columns import BLANK, Column, Typed, is_no_id, is_placeholder, joined
 from gpuseq.io.tables.header import Layout
 from gpuseq.io.tables.times import as_texts
 from gpuseq.sequences import ragged
@@ -106,7 +106,7 @@ def flattened(table: Events, options: Options) -> tuple[Events, Gap | None]:
     elif options.wide:
         lacks["item"] &= ~lacks.pop("time") & (options.missing != "keep")
     if not table.written and options.missing != "keep":
-        lacks["id"] |= table.ids.holding(is_placeholder)
+        lacks["id"] |= table.ids.holding(is_no_id)
     dropped = reduce(np.logical_or, lacks.values())
     for column in table.items:
         if column.sizes is not None:
@@ -182,7 +182,7 @@ def _unpivoted(table: Events, options: Options) -> Events:
     cells = joined(table.items)
     filled = ~cells.blanks().reshape(len(names), count)
     # R pads the shorter sequences with NA, and SAS with a point. These could be states; "None" often is one.
-    padding = cells.holding(lambda v: v in ("-", "?", ".") or (is_placeholder(v) and v.lower() != "none"))
+    padding = cells.holding(lambda value: is_placeholder(value) and value.lower() != "none")
     if options.missing == "skip":
         filled &= ~padding.reshape(filled.shape)
     lengths = np.where(filled.any(0), len(names) - filled[::-1].argmax(0), 0)

@@ -12,10 +12,9 @@ import numpy as np
 from gpuseq.io.csv_output import clean
 from gpuseq.io.options import Options
 from gpuseq.io.tables.arrow import Cells, events_of
-from gpuseq.io.tables.columns import Column
+from gpuseq.io.tables.columns import Column, is_placeholder
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import Header, Layout, by_position
-from gpuseq.io.tables.times import is_no_time
 from gpuseq.support.text import excerpt
 
 HEADER_WITHIN = 100
@@ -123,8 +122,8 @@ def _heads_numbers(cell: str, below: list[str]) -> bool:
     def shape(text: str) -> str:
         return re.sub(r"[^\W0-9_]+", "a", re.sub("[0-9]+", "0", text))
 
-    shapes = {shape(text) for text in below if not is_no_time(text) and text != cell}
-    is_word = shape(cell).lstrip("#_").startswith("a") and not is_no_time(cell)
+    shapes = {shape(text) for text in below if not is_placeholder(text) and text != cell}
+    is_word = shape(cell).lstrip("#_").startswith("a") and not is_placeholder(cell)
     return is_word and shape(cell) not in shapes and all("0" in other for other in shapes)
 
 

@@ -32,7 +32,6 @@ _COUNTERS = {
 }
 NUMBER_FORMATS = ("number", *_COUNTERS)
 _MOST_DAYS = 10_000 * 365
-_NO_TIME = ("-", "?", ".", "nat", "(null)", "(blank)")
 
 
 def time_text(value: Any) -> str:
@@ -42,12 +41,7 @@ def time_text(value: Any) -> str:
 
 def as_texts(column: Column) -> Column:
     """The times as text, in which a placeholder such as NA is blank."""
-    return column.replaced(None if is_no_time(text) else text for text in map(time_text, column.values))
-
-
-def is_no_time(text: str) -> bool:
-    """A dash or `Nan` may be an id or an item, but never a time."""
-    return is_placeholder(text.upper()) or text.lower() in _NO_TIME
+    return column.replaced(None if is_placeholder(text) else text for text in map(time_text, column.values))
 
 
 def time_keys(
