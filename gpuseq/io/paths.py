@@ -13,8 +13,10 @@ from gpuseq.io.formats.text import typed
 Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 # What lies beside data and is none: hidden files, Spark's _SUCCESS and _temporary, Excel's locks,
-# matrices that gpuseq wrote, and a data set's description.
-_NO_DATA = re.compile(r"[._].*|~\$.*|.*\.zarr|(?:README|LICENSE)(?:\.(?:md|txt|rst))?", re.IGNORECASE)
+# what Windows adds to folders, matrices that gpuseq wrote, and a data set's description.
+_NO_DATA = re.compile(
+    r"[._].*|~\$.*|Thumbs\.db|desktop\.ini|.*\.zarr|(?:README|LICENSE)(?:\.(?:md|txt|rst))?", re.IGNORECASE
+)
 
 
 def find_files(path: Paths) -> list[Path]:

@@ -133,7 +133,13 @@ def _read_file(
 
 
 def _recognise(file: Path, options: Options) -> str:
+    # Hive gives Parquet files no extension, and pandas' manual names them .parquet.gzip.
+    with file.open("rb") as source:
+        if source.seekable() and source.read(5) == b"PAR1\x15":
+            return "parquet"
     if (extension := inner_extension(file)) in _EXTENSIONS:
+        if _EXTENSIONS[extension] in ("xlsx", "parquet") and file.suffix.lower() in (".gz", ".zip"):
+            raise ValueError("only text files are read from inside a gzip or zip file: unpack it first")
         return _EXTENSIONS[extension]
     for kind, extensions in _OTHER_TYPES.items():
         if extension in extensions.split():
@@ -166,8 +172,6 @@ def _recognise(file: Path, options: Options) -> str:
 
 
 def _parse(file: Path, format: str, partitions: dict[str, Any], options: Options) -> Sequences | Events:
-    if format in ("xlsx", "parquet") and file.suffix.lower() in (".gz", ".zip") and not options.format:
-        raise ValueError("only text files are read from inside a gzip or zip file: unpack it first")
     # The readers of tables load Arrow, which the other formats need not wait for.
     match format:
         case "csv" | "tsv":

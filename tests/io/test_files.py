@@ -23,7 +23,14 @@ def save(path, text):
 def test_a_folder_is_read_with_its_subfolders(tmp_path):
     for name, day in ("jan.csv", 3), ("2023/dec.csv", 2), ("2023/old/nov.csv", 1):
         save(tmp_path / name, f"customer,date,sku\na,{day},x{day}\n")
-    for name in ".git/config", "_temporary/0/a.csv", "d.zarr/zarr.json", "2023/_SUCCESS", "README.md":
+    for name in (
+        ".git/config",
+        "_temporary/0/a.csv",
+        "d.zarr/zarr.json",
+        "2023/_SUCCESS",
+        "README.md",
+        "Thumbs.db",
+    ):
         save(tmp_path / name, "no data")
     (tmp_path / "2023/loop").symlink_to(tmp_path)
     assert gpuseq.read(tmp_path, **COLUMNS)[0] == [{"x1"}, {"x2"}, {"x3"}]
@@ -44,6 +51,18 @@ def test_partitioned_parquet(tmp_path):
     for partitions in ["date"], ["customer", "sku"]:
         events.to_parquet(folder := tmp_path / partitions[0], partition_cols=partitions)
         assert by_id(gpuseq.read(folder, **COLUMNS)) == {"007": [{"y"}, {"a b"}], "12": [{"x"}]}
+
+
+@pytest.mark.parametrize("name", ["000000_0", "a.parquet.gzip", "a.parquet.gz"])
+def test_parquet_under_another_name(tmp_path, name):
+    pd.DataFrame({"customer": ["a"], "date": 1, "sku": "x"}).to_parquet(tmp_path / name, compression="gzip")
+    assert by_id(gpuseq.read(tmp_path, **COLUMNS)) == {"a": [{"x"}]}
+
+
+def test_a_file_whose_lists_are_all_empty(tmp_path):
+    save(tmp_path / "1.csv", "customer,date,sku\na,1,['x']\n")
+    save(tmp_path / "2.csv", "customer,date,sku\na,2,[]\n")
+    assert gpuseq.read(tmp_path, **COLUMNS)[0] == [{"x"}, set()]
 
 
 def test_zipped_text(tmp_path):

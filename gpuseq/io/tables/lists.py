@@ -35,7 +35,7 @@ def split(column: Column, separator: str | None) -> Column:
         if not any(map(_is_quoted_list, column.values[:2])):
             return column
         column = column.compact()
-        if not all(map(_is_quoted_list, column.values)) or not any(map(_QUOTED.search, column.values)):
+        if not all(map(_is_quoted_list, column.values)):
             return column
     members = [_members(value, separator) if isinstance(value, str) else [value] for value in column.values]
     # The list after the last one is for blank cells, whose code is -1.
