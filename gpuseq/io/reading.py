@@ -133,12 +133,14 @@ def _read_file(
 
 
 def _recognise(file: Path, options: Options) -> str:
+    if format := _EXTENSIONS.get(file.suffix.lower()[1:]):
+        return format
     # Hive gives Parquet files no extension, and pandas' manual names them .parquet.gzip.
     with file.open("rb") as source:
-        if source.seekable() and source.read(5) == b"PAR1\x15":
+        if source.read(5) == b"PAR1\x15":
             return "parquet"
     if (extension := inner_extension(file)) in _EXTENSIONS:
-        if _EXTENSIONS[extension] in ("xlsx", "parquet") and file.suffix.lower() in (".gz", ".zip"):
+        if _EXTENSIONS[extension] in ("xlsx", "parquet"):
             raise ValueError("only text files are read from inside a gzip or zip file: unpack it first")
         return _EXTENSIONS[extension]
     for kind, extensions in _OTHER_TYPES.items():

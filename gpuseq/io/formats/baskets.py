@@ -37,7 +37,9 @@ def parse_baskets(text: str, named: bool) -> Events:
     """`named` says that the user or the extension gave the format, so that it is no guess."""
     lines = list(data_lines(text))
     first = lines[0][1] if lines else ""
-    rows = [_fields(line, separator) for separator in [_separator(first)] for _, line in lines]
+    separator = _separator(first)
+    rows = [_fields(line, separator) for _, line in lines]
+    # Sizes are expected unless most lines lack one and the file is known to hold baskets all the same.
     sized = 2 * sum(map(_has_size, rows)) >= len(rows) or not (named or _WORDS_WITH_NO_SIZE.fullmatch(first))
     for (number, line), fields in zip(lines, rows, strict=True):
         if len(fields) < 2 or (sized and not _has_size(fields)):

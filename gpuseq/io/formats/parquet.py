@@ -101,7 +101,7 @@ def _has_sets(schema: pa.Schema) -> bool:
 
 
 def _column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> pa.ChunkedArray:
-    """One column, whose row groups are shared among threads. Arrow's own would hold several columns."""
+    """One column, read by several threads. Arrow's own threads take a column each, and so more memory."""
     as_dictionary = [field.name] if field.type in (pa.string(), pa.large_string()) else None
     settings = {"metadata": metadata, "read_dictionary": as_dictionary, "page_checksum_verification": True}
 
@@ -152,13 +152,9 @@ def _stored(
 
 def _is_json(stored: list) -> bool:
     """Without the metadata, a column of JSON text shows itself by its quotes and tags."""
-    if not all(isinstance(text, str) for text in stored) or not any(
-        t.startswith(('"', '{"')) for t in stored
-    ):
-        return False
     try:
-        for text in stored:
-            untagged(load_json(text))
-    except ValueError:
+        values = [untagged(load_json(text)) for text in stored]
+    except (ValueError, TypeError):
         return False
-    return True
+    # Text such as "7" is valid JSON too. A column that gpuseq encoded has more than bare numbers.
+    return not all(isinstance(value, int | float | None) for value in values)

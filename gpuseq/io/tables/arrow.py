@@ -17,14 +17,6 @@ from gpuseq.support.text import excerpt
 
 Cells: TypeAlias = pa.ChunkedArray | list | Column | Typed
 PIECE = 1 << 17
-# The types of time that NumPy can sort as they are.
-_ORDERED = (
-    pa.types.is_timestamp,
-    pa.types.is_date,
-    pa.types.is_duration,
-    pa.types.is_integer,
-    pa.types.is_floating,
-)
 
 
 def events_of(
@@ -34,7 +26,7 @@ def events_of(
     locate: Callable[[int], str] = "row {} (counting from 0)".format,
 ) -> Events:
     """`cells_at` gives a column by its position. Each is made compact before the next is asked for."""
-    declared_order: list[str] = []
+    is_ordered = False
 
     def load(position: int | None, convert: Callable[[Any], Any] = _values) -> Any:
         if position is None:
@@ -49,18 +41,14 @@ def events_of(
             pa.default_memory_pool().release_unused()
 
     def times(cells: pa.ChunkedArray | list) -> Column | Typed:
-        column = _times(cells, local=options.period is not None)
-        if (
-            not isinstance(cells, list)
-            and getattr(cells.type, "ordered", False)
-            and isinstance(column, Column)
-        ):
-            declared_order.extend(map(time_text, column.values))
-        return column
+        nonlocal is_ordered
+        is_ordered = not isinstance(cells, list) and getattr(cells.type, "ordered", False)
+        return _times(cells, local=options.period is not None)
 
     ids, when = load(layout.sequence), load(layout.time, times)
     items = [load(position, _items) for position in layout.items]
-    return Events(ids, when, items, load(layout.label), locate, layout, declared_order)
+    order = list(map(time_text, when.values)) if is_ordered and isinstance(when, Column) else []
+    return Events(ids, when, items, load(layout.label), locate, layout, order)
 
 
 def _values(cells: pa.ChunkedArray | list) -> Column:
@@ -93,16 +81,18 @@ def _items(cells: pa.ChunkedArray | list) -> Column:
 
 
 def _times(cells: pa.ChunkedArray | list, local: bool) -> Column | Typed:
+    """Numbers and dates stay as they are, on their local clock if `local`. Other times are read as text."""
     if isinstance(cells, list) or not len(cells):
         return _values(cells)
     if getattr(cells.type, "ordered", False) and isinstance(cells.type.value_type, pa.BaseExtensionType):
         # Categories such as the intervals of `pandas.cut` have no text to read, only their order.
         cells = pa.chunked_array([chunk.indices for chunk in cells.unify_dictionaries().chunks])
     kind = cells.type
+    is_time = pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_duration(kind)
     zoned = pa.types.is_timestamp(kind) and kind.tz is not None
     if zoned and local:
         cells = pc.local_timestamp(cells)
-    elif not any(is_kind(kind) for is_kind in _ORDERED):
+    elif not (is_time or pa.types.is_integer(kind) or pa.types.is_floating(kind)):
         return _values(cells)
     cells = cells.cast(pa.timestamp("s")) if pa.types.is_date(kind) else cells
     return Typed(_copied(cells, viewed), absent_in(cells), zoned and not local)
@@ -115,9 +105,9 @@ def absent_in(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
 
 
 def viewed(chunk: pa.Array) -> NDArray:
-    """Numbers or times, with any value where one is missing.
+    """A NumPy view of numbers or times. Where a value is missing, it holds an arbitrary one.
 
-    `to_numpy` would round large integers beside a gap, and it waits for pandas to load.
+    `to_numpy` would turn integers with gaps into floats, which rounds large ones, and it imports pandas.
     """
     kind = chunk.type
     letter = "M" if pa.types.is_timestamp(kind) else "m"

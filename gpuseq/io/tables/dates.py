@@ -18,7 +18,7 @@ _ORDERS = (
     *("Ym", "mY", "bY", "BY", ""),
 )
 _PART = re.compile(r"[0-9]+|[A-Za-z]+")
-# What strptime has no letter for: the ends of 1st, Sept and Jan.
+# What strptime has no letter for, and is cut off: the st of 1st, the t of Sept, the point of Jan.
 _FLOURISH = re.compile(r"(?<=[0-9])(?:st|nd|rd|th)\b|(?<=sep)t\b\.?|(?<=[a-z]{3})\.(?= )", re.IGNORECASE)
 _CLOCK_START = re.compile(r"(?:^|T|,? +)(?=[0-9]{1,2}:[0-9]{2})")
 _CLOCK = re.compile(r"([0-9]{1,2})(:[0-9:.,]+) *(?:([AP])\.?M\.?)? *(UTC$|GMT$|Z$|[+-].*)?")
@@ -104,7 +104,8 @@ def readings(texts: list[str], date_format: str | None) -> list[Dates]:
             )
     if not found:
         raise max(failures, key=lambda failure: failure.position)
-    # Nearly any 31/01/24 also fits year first, which is a real rival only if it brings the dates closer.
+    # Nearly any date such as 31/01/24 also fits year first. That reading is kept, and so makes the column
+    # ambiguous, only if its dates span the least time.
     shortest = min(np.ptp(dates.local) for dates in found)
     return [d for d in found if not d.format.startswith("%y") or np.ptp(d.local) == shortest]
 

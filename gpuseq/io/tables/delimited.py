@@ -1,9 +1,13 @@
-"""CSV and TSV files. Arrow parses the body, and Python walks the lines only where that fails."""
+"""CSV and TSV files. Arrow parses the body, and Python walks the lines only where that fails.
+
+Python's parser is slower, but it knows the number of each line and accepts more: spaces before a
+quote, a repeated header of another width, the short rows of a wide table.
+"""
 
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -32,6 +36,8 @@ _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]+(Z|[+-][0-9:]+)?)?"
 # Arrow's own pool takes some 25 MB at first use, which is more than most tables need.
 _POOL = pa.system_memory_pool()
 _TEXT = pa.dictionary(pa.int32(), pa.string())
+# Python's parser refuses a cell over 128 kB, and has no setting for that but this one for the whole process.
+csv.field_size_limit(2**31 - 1)
 
 
 def has_named_columns(path: Path, options: Options) -> bool:
@@ -50,8 +56,7 @@ def read_csv(path: Path, options: Options) -> Events:
             yield from _even_rows(parsed, layout, pad=options.wide)
 
     def row_at(position: int) -> Row:
-        with _cells_of_any_size(), closing(rows()) as walked:  # type: ignore[type-var]
-            return next(islice(walked, position, None), (0, layout.names))
+        return next(islice(rows(), position, None), (0, layout.names))
 
     first = row_at(0)[1]
     for time_type in _time_types(first, layout, options):
@@ -59,8 +64,7 @@ def read_csv(path: Path, options: Options) -> Events:
             cells = _arrow_columns(_blocks(file, above, separator), separator, len(first), layout, time_type)
             break
     else:
-        with _cells_of_any_size():
-            cells = columns_of(rows(), layout)
+        cells = columns_of(rows(), layout)
     events = sheet_events(cells, layout, options, lambda row: f"line {row_at(row)[0]}")
     header = f"the header on line {above}" if any(layout.names) else "no header"
     events.notes["table"] = f"separated by {SEPARATORS.get(separator, 'spaces')}, with {header}"
@@ -78,16 +82,6 @@ def _find_separator(path: Path, options: Options) -> tuple[str, Top, list[str]]:
     return separator, tops[separator], head
 
 
-@contextmanager
-def _cells_of_any_size() -> Iterator[None]:
-    """Python's parser has one limit for the whole process, so it is lifted only for a while."""
-    limit = csv.field_size_limit(2**31 - 1)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(limit)
-
-
 def _delimiter(separator: str) -> str:
     return separator if len(separator) == 1 else _STAND_IN
 
@@ -101,8 +95,7 @@ def _head_rows(lines: list[str], separator: str) -> list[Row]:
     """A title may have quotes in any place, so these are parsed leniently."""
     plain = (_plain(line, separator) for line in lines)
     reader = csv.reader(plain, delimiter=_delimiter(separator), skipinitialspace=True)
-    with _cells_of_any_size():
-        return [(reader.line_num, cells) for cells in reader]
+    return [(reader.line_num, cells) for cells in reader]
 
 
 def _parsed_rows(lines: Iterable[str], separator: str, above: int) -> Iterator[Row]:
@@ -148,7 +141,7 @@ def _blocks(file: TextIO, above: int, separator: str) -> Iterator[pa.Buffer]:
         file.readline()
     while text := file.read(_BLOCK) + file.readline():
         if has_quotes := '"' in text:
-            # A quoted cell may go on over several lines. The limit is for inch marks, which never close.
+            # Read on while a quoted cell is open. The limit is for a quote that never closes, as in 5" nail.
             lines, quotes = [text], text.count('"')
             while quotes % 2 and len(lines) < 10_000:
                 lines.append(file.readline())
@@ -171,7 +164,7 @@ def _check_quotes(block: pa.Buffer, delimiter: str) -> None:
 
 
 def _time_types(first_row: Sequence[str], layout: Layout, options: Options) -> Iterator[pa.DataType]:
-    """The types to try for the times. Numbers or ISO dates spare Python a look at each distinct one."""
+    """The types to try for the times, in turn. Arrow converts integers and ISO dates faster than Python."""
     if layout.time not in (None, layout.sequence, layout.label, *layout.items):
         time = first_row[layout.time or 0]
         if time.isdigit() and options.date_format in (None, *NUMBER_FORMATS):
@@ -207,7 +200,8 @@ class _Texts:
     """A column of text that grows block by block. Keeping Arrow's chunks would double the peak of memory."""
 
     def __init__(self) -> None:
-        # The distinct texts of each block stand end to end, and a cell's code counts through them all.
+        # `_letters` and `_ends` form an Arrow string array of every block's distinct texts, and `_codes`
+        # has each cell's index in it. `finished` merges the texts that occur in several blocks.
         self._codes, self._letters, self._ends = bytearray(), bytearray(), bytearray(8)
 
     def extend(self, chunk: pa.DictionaryArray) -> None:

@@ -99,6 +99,7 @@ def flattened(table: Events, options: Options) -> tuple[Events, Gap | None]:
     if any(column.sizes is not None for column in table.items):
         table.notes["item cells"] = "lists of items"
 
+    # For each of id, time and item, the rows that lack it. A table that gpuseq wrote means its gaps.
     lacks = {"id": table.ids.blanks(), "time": table.times.blanks()}
     lacks["item"] = reduce(np.logical_and, map(Column.blanks, table.items))
     if table.written:

@@ -29,7 +29,7 @@ class Layout(NamedTuple):
 
     @property
     def positions(self) -> list[int]:
-        """The columns to load. With no ids, only the others tell an empty sequence from an empty row."""
+        """The columns to load. With no ids, it takes all to tell an empty sequence from a blank row."""
         others = [at for at, name in enumerate(self.names) if name != ""] if self.sequence is None else []
         named = (self.sequence, self.time, *self.items, self.label, *others)
         return sorted({position for position in named if position is not None})
@@ -105,7 +105,7 @@ class Header:
         return found[0]
 
     def _needs_no_names(self, options: Options) -> bool:
-        """A table that gpuseq wrote explains itself. Names that it lacks are meant for another file."""
+        """A table that gpuseq wrote needs none. Any that it lacks are meant for a file read along with it."""
         return _is_written(self.names) and not self.count(options) and not by_position(options)
 
     def _find(self, name: Any) -> list[int]:

@@ -31,7 +31,7 @@ def split(column: Column, separator: str | None) -> Column:
     if column.sizes is not None or separator == "":
         return column
     if separator is None:
-        # The first values spare most columns a pass over their rows.
+        # `compact` passes over every row, so the first values are checked before it.
         if not any(map(_is_quoted_list, column.values[:2])):
             return column
         column = column.compact()
@@ -98,7 +98,8 @@ def _evident_list(texts: list[str], separator: str) -> str | None:
         )
         lengths = {len(_members(text, separator)) for text in bracketed}
         return max(lists, key=len) if len(lengths) > 1 and not are_rare else None
-    # An item of a list also stands alone, or both first and later. The parts of a name keep their places.
+    # The items of lists move: they also fill a cell alone, or come first in one cell and later in another.
+    # The parts of names keep their places, as BLUE does in `MUG, BLUE` and `PLATE, BLUE`.
     firsts, later = {parts[0] for parts in lists.values()}, {p for parts in lists.values() for p in parts[1:]}
     moving = (firsts & later).union(texts)
     moves = [part in moving for parts in lists.values() for part in parts]

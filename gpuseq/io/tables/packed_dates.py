@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gpuseq.io.tables.dates import Dates, Unreadable, same_order
 
+# The layouts of dates with a year of four digits, and the shorter ones that ordinary numbers often fit.
 _CLOCKS = ("", "%H%M", "%H%M%S")
 _FULL = [day + clock for day in ("%Y%m%d", "%d%m%Y", "%m%d%Y") for clock in (*_CLOCKS, "%H")]
 _SHORT = ["%m%Y", *(day + clock for day in ("%d%m%y", "%m%d%y", "%y%m%d") for clock in _CLOCKS), "%V%G"]
@@ -100,12 +101,16 @@ def _undecided(position: int, layout: str) -> Unreadable:
 
 
 def _years_are_close(numbers: NDArray, dates: NDArray, layout: str) -> bool:
-    """Dates share a few years. A counter's last digits, read as a year, scatter over a century."""
+    """Whether the years of a reading are as close together as those of real dates.
+
+    Real dates share a few years. The last digits of order numbers, read as years, scatter over a century.
+    """
     fitting = dates[~np.isnat(dates)]
     years = np.ptp(fitting.astype("M8[Y]").view(np.int64))
     if len(fitting) < len(dates) and "%y" in layout:
         return bool(years < min(len(fitting) / 2, 30))
-    # Dates of many years still lie closer as days than as numbers. The time of day does not count.
+    # Real dates may span many years too. But then their span in days is less than the span of the numbers,
+    # once the digits of the time of day are cut off.
     span = np.ptp(numbers[~np.isnat(dates)]) // 100 ** len(re.findall("[HMS]", layout))
     return bool(years < max(span / 365, min(len(fitting) / 2, 30)))
 

@@ -92,7 +92,7 @@ def _is_title(cells: Sequence[str], options: Options) -> bool:
 
 
 def _is_header(top: Top, rows: Iterable[Row], layout: Layout) -> bool:
-    """Whether a row is unlike the data below it. Its time tells, or else all of its named cells."""
+    """Whether the top row is unlike the data below it, by its time or, with no times, by its other cells."""
     below = [list(map(clean, cells)) for number, cells in rows if number > top.number]
     columns = {at: [row[at] for row in below if at < len(row) and row[at]] for at in layout.positions}
     recurs = {at for at, cells in columns.items() if top.names[at] in cells}
@@ -117,7 +117,10 @@ def _is_header(top: Top, rows: Iterable[Row], layout: Layout) -> bool:
 
 
 def _heads_numbers(cell: str, below: list[str]) -> bool:
-    """Whether a cell is a word of its own kind, above cells that all hold digits."""
+    """Whether a cell is a word above cells that all hold digits, and is shaped like none of them.
+
+    So `t1` heads `1362370009`, but `Jan 5 2024` does not head `Feb 15 2024`: both have the shape `a 0 0`.
+    """
 
     def shape(text: str) -> str:
         return re.sub(r"[^\W0-9_]+", "a", re.sub("[0-9]+", "0", text))

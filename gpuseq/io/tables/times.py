@@ -22,7 +22,7 @@ from gpuseq.support.text import excerpt
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++[.,]?+[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _MONTH_POINT_YEAR = re.compile(r"(?:0?[1-9]|1[0-2])([.,])(?:19|20)[0-9]{2}")
-# In other centuries, nanoseconds would overflow.
+# Dates for NumPy to parse. Other centuries are left out, as its count of nanoseconds would overflow.
 _ISO = re.compile(r"(?:19|20)\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?", re.ASCII)
 # Dates kept as numbers: how many make a day, and the day that is 0.
 _COUNTERS = {
@@ -51,7 +51,8 @@ def time_keys(
     times = _joined(parts, options)
     cells: Any = slice(None) if isinstance(times, Typed) else times.codes
     may_follow_order = bool(declared_order) and not (options.period or options.date_format)
-    # Categories that nobody arranged are in the order of the alphabet, so dates among them are still read.
+    # pandas orders categories by the alphabet unless it is given an order. Such categories may be dates,
+    # so their order is used only if they cannot be read as times.
     if not may_follow_order or declared_order == sorted(declared_order):
         try:
             keys, how = (_typed_keys if isinstance(times, Typed) else _text_keys)(times.values, options)
@@ -77,11 +78,12 @@ def _joined(parts: Sequence[Column | Typed], options: Options) -> Any:
 
 
 def _needs_spelling(values: NDArray, options: Options) -> bool:
+    """Whether numbers must be read as text: to fit a pattern, or because they may be months."""
     if values.dtype.kind in "Mm" or options.date_format in NUMBER_FORMATS:
         return False
     if options.date_format or values.dtype.kind != "f":
         return bool(options.date_format)
-    # These may be months, such as 11.2023 or 2023.11.
+    # A month such as 11.2023 has four decimals at most, and one such as 2023.11 has two.
     low, high = values.min(), values.max()
     decimals = 4 if 1 < low <= high < 13 else 2 if 1900 < low <= high < 2100 else None
     return decimals is not None and bool((values.round(decimals) == values).all())
@@ -161,9 +163,8 @@ def _typed_keys(values: NDArray, options: Options) -> tuple[NDArray, str]:
 def _packed_keys(numbers: NDArray, options: Options) -> tuple[NDArray, str] | None:
     """The keys of numbers that are dates written as digits, or None if they are plain numbers."""
     kind = numbers.dtype.kind
-    if kind not in "iuf" or (
-        kind == "f" and not (float(np.abs(numbers).max()) < 1e15 and not (numbers % 1).any())
-    ):
+    are_whole = kind in "iu" or (kind == "f" and float(abs(numbers).max()) < 1e15 and not (numbers % 1).any())
+    if not are_whole:
         return None
     numbers = numbers.astype(np.int64, copy=False)
     if not may_be_packed(numbers):

@@ -21,6 +21,8 @@ from gpuseq.support.memory import require_memory
 _CELL = re.compile(rb'(<(?:\w+:)?c\b[^<>]*? r=")([A-Z]{1,3})([0-9]{1,7})(?=")')
 _FAR_CELL = re.compile(rb' r="(?:[A-Z]{2,3}[0-9]|[A-Z][0-9]{6})')
 _FEW_CELLS = 1 << 20
+# The names of the columns, in order: A to Z, then AA to ZZZ.
+_LETTERS = [bytes(word) for n in (1, 2, 3) for word in product(ascii_uppercase.encode(), repeat=n)]
 
 
 def read_workbook(path: Path, options: Options) -> Events:
@@ -74,16 +76,15 @@ def _without_empty_space(path: Path) -> tuple[Path | io.BytesIO, Sequence[int]]:
         sheets = [name for name in archive.namelist() if "worksheets/" in name and name.endswith(".xml")]
         if not any(_FAR_CELL.search(archive.read(name)) for name in sheets):
             return as_it_is
-        used_columns, used_rows = {letter.encode() for letter in ascii_uppercase}, {1}
+        used_columns, used_rows = set(_LETTERS[:26]), {1}
         for match in chain.from_iterable(_CELL.finditer(archive.read(name)) for name in sheets):
             used_columns.add(match[2])
             used_rows.add(int(match[3]))
-        letters = ["".join(word).encode() for n in (1, 2, 3) for word in product(ascii_uppercase, repeat=n)]
-        columns, rows = [word for word in letters if word in used_columns], sorted(used_rows)
-        if (letters.index(columns[-1]) + 1) * rows[-1] <= max(_FEW_CELLS, 2 * len(columns) * len(rows)):
+        columns, rows = [word for word in _LETTERS if word in used_columns], sorted(used_rows)
+        if (_LETTERS.index(columns[-1]) + 1) * rows[-1] <= max(_FEW_CELLS, 2 * len(columns) * len(rows)):
             return as_it_is
         require_memory((len(rows), len(columns), 32), "u1", f"a sheet of {path}", "save the table as CSV")
-        new_columns = dict(zip(columns, letters, strict=False))
+        new_columns = dict(zip(columns, _LETTERS, strict=False))
         new_rows = {row: b"%d" % place for place, row in enumerate(rows, 1)}
 
         def moved(cell: re.Match) -> bytes:
