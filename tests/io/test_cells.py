@@ -83,6 +83,8 @@ def test_a_customer_may_be_called_total(read_rows):
     assert len(read_rows(("a", 1, "x"), ("Total", 1, "x"), ("Total", 2, "x"))) == 2
     assert len(read_rows(("a", 1, "x"), ("Total", 1, "x"), ("b", 2, "x"))) == 3
     assert read_rows(("Shell", 1, "petrol"), ("Total", 2, "diesel"))["Total"] == [{"diesel"}]
+    with pytest.raises(ValueError, match="row of totals"):
+        read_rows(("Shell", 1, "petrol"), ("Grand Total", 2, "fuels"))
 
 
 @pytest.mark.parametrize("columns", [("t", "id", "item"), ("item", "id", "t")])

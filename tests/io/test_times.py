@@ -67,7 +67,7 @@ def test_one_bad_date_among_digits_is_named(read_digits, bad):
     "times", ["31012024 30022024", "20240131 20240201 20240230", "20240131 20240201 20240315 2024031"]
 )
 def test_one_bad_date_among_few_is_named(read_digits, times):
-    with pytest.raises(ValueError, match=f"{times.split()[-1]}' is no date like the others"):
+    with pytest.raises(ValueError, match=f"'{times.split()[-1]}' is no date like the others"):
         read_digits(times.split())
 
 

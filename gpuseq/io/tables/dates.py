@@ -47,9 +47,9 @@ _MICROSECOND, _EPOCH = timedelta(microseconds=1), datetime(1970, 1, 1)
 class Unreadable(ValueError):
     """A time that cannot be read for certain, and its position among the values that were given."""
 
-    def __init__(self, position: int, reason: str, advice: str = _ONE_FORMAT) -> None:
+    def __init__(self, position: int, reason: str, advice: str = _ONE_FORMAT, layout: str = "") -> None:
         super().__init__(f"{reason}. {advice}")
-        self.position = position
+        self.position, self.layout = position, layout
         self.as_typed: str | None = None
 
 

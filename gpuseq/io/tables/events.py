@@ -139,9 +139,10 @@ def _is_as_written(table: Events) -> bool:
 
 
 def _without_totals(table: Events, options: Options) -> Events:
-    """A row of totals stands last, has a word such as "Total" that no other row has, and else only figures.
+    """A row of totals stands last, and its id or first cell is a word such as "Total" that no other row has.
 
-    The word is its id or its first cell. A customer named Total who bought diesel has no such row.
+    A single word may also be a name, so then the row's other cells must be figures. A customer named
+    Total who bought diesel is no row of totals.
     """
     layout, headings = table.layout, [table.ids]
     if layout and not options.wide:
@@ -152,7 +153,7 @@ def _without_totals(table: Events, options: Options) -> Events:
             word = str(column.cell(row)[0]) if isinstance(column, Column) and column.sizes is None else ""
             if _TOTAL.fullmatch(word) and np.count_nonzero(column.codes == column.codes[row]) == 1:
                 cells = (str(value) for other in (table.ids, *table.items) for value in other.cell(row))
-                return None if any(map(_is_name, cells)) else word
+                return None if word.isalpha() and any(map(_is_name, cells)) else word
         return None
 
     # Rows with no id, such as a footnote, may follow the totals.

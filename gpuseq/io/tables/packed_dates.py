@@ -42,7 +42,9 @@ def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
     best = max(_FULL, key=lambda layout: fits[layout].sum())
     if _are_dates_with_mistakes(numbers, full[best], best, np.logical_or.reduce(list(fits.values()))):
         advice = "Correct it, or pass date_format='number' (--date-format) if these are not dates"
-        raise Unreadable(int(fits[best].argmin()), f"is no date like the others, which fit {best!r}", advice)
+        raise Unreadable(
+            int(fits[best].argmin()), f"is no date like the others, which fit {best!r}", advice, best
+        )
 
     if not np.isnat(_dates(numbers, "%Y%m")).any():
         return []
@@ -97,6 +99,7 @@ def _undecided(position: int, layout: str) -> Unreadable:
         position,
         "may be a number or a date, and the two give different orders",
         advice=f"Pass date_format={layout!r} or the like (--date-format) for dates, or 'number' for numbers",
+        layout=layout,
     )
 
 

@@ -176,8 +176,9 @@ def _packed_keys(numbers: NDArray, options: Options) -> tuple[NDArray, str] | No
         keys, how = _settled_keys(found, options)
     except Unreadable as error:
         number = distinct[error.position]
-        # Dates have an even count of digits, so an odd one has lost its leading zero.
-        error.as_typed = "0" * (len(str(number)) % 2 * (number >= 10_000)) + str(number)
+        # Dates have an even count of digits. An odd one has lost its leading zero, unless a year leads.
+        lost_zero = len(str(number)) % 2 and number >= 10_000 and not error.layout.startswith("%Y")
+        error.as_typed = f"0{number}" if lost_zero else str(number)
         error.position = int(np.argmax(numbers == number))
         raise
     return keys[np.searchsorted(distinct, numbers)], how
