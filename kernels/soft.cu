@@ -1,4 +1,4 @@
-// The soft edit distance and its gradient: the recurrence of gpuseq/torch/plain.py on the wavefront schedule.
+// The soft edit distance and its gradient: the recurrence of gpuseq/torch/soft/plain.py, as a wavefront.
 //
 // A lane keeps a segment of COLUMNS neighbouring columns and walks down the rows, so that it reads and writes
 // neighbouring addresses. A warp's segments make a strip. Narrow pairs share a warp. A wide pair takes its
