@@ -39,7 +39,7 @@ def select(offsets: NDArray, rows: slice | NDArray) -> tuple[NDArray[np.int64], 
     """
     if isinstance(rows, slice):
         kept = offsets[rows.start : rows.stop + 1]
-        return kept - kept[0], slice(int(kept[0]), int(kept[-1]))
+        return kept - kept[0] if kept[0] else kept, slice(int(kept[0]), int(kept[-1]))
     starts = offsets[rows]
     return runs(starts, offsets[rows + 1] - starts)
 

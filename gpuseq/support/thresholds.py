@@ -50,8 +50,8 @@ class Thresholds:
     """With a larger share of distinct sequences, spreading the results out again costs what merging saves."""
     merged_bytes: int = 256 << 20
     """The matrix of the distinct sequences is held beside the result, so it must be modest."""
-    worth_bounding: int = 1000
-    """Among fewer candidates than this, the nearest are too large a share for a bound to save anything."""
+    worth_bounding: tuple[float, float] = (50, 10_000)
+    """In a corpus of fewer sequences or sets than these, a bound saves less than trying it takes."""
     bound_share: float = 1.0
     """A search goes by query if a trial says that it takes at most this share of the time of whole tiles."""
     gpu_cells_a_nanosecond: float = 1000

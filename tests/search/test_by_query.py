@@ -20,14 +20,14 @@ from gpuseq.backends.threads import Threads
 from gpuseq.datasets import LogNormal, Uniform, Zipf, make_sequences
 from gpuseq.engine.job import Job
 from gpuseq.engine.reduction import Cores
-from gpuseq.engine.reductions.by_query import executor_if_quicker
 from gpuseq.engine.reductions.collectors import Nearest
+from gpuseq.engine.reductions.trial import executor_if_quicker
 from gpuseq.measure.bounds import BOUNDS, largest_gain
 from gpuseq.measure.costs import UNIT
 from gpuseq.support.thresholds import using
 from tests.search.test_neighbors import assert_like_the_matrix
 
-always_by_query = {"worth_bounding": 1, "bound_share": np.inf}
+always_by_query = {"worth_bounding": (1, 0), "bound_share": 1e9}
 collections = st.lists(
     st.lists(st.frozensets(st.integers(0, 7), max_size=6), max_size=9), min_size=1, max_size=6
 )

@@ -40,26 +40,25 @@ def gains(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule) 
     found = np.full(len(rows_a), -1)
     if len(found) < _FEWEST_PAIRS or not suits(a, rule):
         return found
-    (classes_a, sizes_a), (classes_b, sizes_b) = _shapes(a), _shapes(b)
+    classes_a, classes_b = _length_classes(a), _length_classes(b)
     # Pairs of similar lengths share a batch. The stable sort tends to keep one sequence's pairs together.
     kinds = np.minimum(classes_a[rows_a] * _CLASSES + classes_b[rows_b], _CLASSES**2).astype(np.uint16)
     order = np.argsort(kinds, kind="stable")[: np.count_nonzero(kinds < _CLASSES**2)]
     _kernel(rule.source)(
-        sets_of(a), sizes_a, sets_of(b), sizes_b, rows_a, rows_b, order,
+        sets_of(a), a.sizes, sets_of(b), b.sizes, rows_a, rows_b, order,
         rule.largest - UNIT, slots_for(a), _workspace(), found,
     )  # fmt: skip
     return found
 
 
-def _shapes(block: Block) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Each sequence's class of length, or `_CLASSES**2` if it is too large here; and each set's size."""
+def _length_classes(block: Block) -> NDArray[np.int32]:
+    """Each sequence's class of length, or `_CLASSES**2` if it is too large here."""
 
-    def build() -> tuple:
+    def build() -> NDArray[np.int32]:
         fits = (block.lengths <= MAX_LENGTH) & (np.diff(block.code_offsets) <= MAX_ITEMS)
-        classes = np.where(fits, (block.lengths + 3) // 4, _CLASSES**2)
-        return classes.astype(np.int32), np.maximum(block.sizes, 1).astype(np.float32)
+        return np.where(fits, (block.lengths + 3) // 4, _CLASSES**2).astype(np.int32)
 
-    return block.prepared.get_bulky("batches", build)
+    return block.prepared.get("length classes", build)
 
 
 class Lanes(NamedTuple):
@@ -141,7 +140,7 @@ def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, sid
     before, place = 0, lane
     for s in range(first, end):
         total = running[np.uint64(sets.set_offsets[s + np.uint64(1)] - origin)]
-        side.masks[np.uint64(place)], side.sizes[np.uint64(place)] = total ^ before, sizes[s]
+        side.masks[np.uint64(place)], side.sizes[np.uint64(place)] = total ^ before, max(sizes[s], 1)
         before, place = total, place + LANES
     return np.int64(end - first)
 

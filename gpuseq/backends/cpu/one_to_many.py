@@ -29,6 +29,8 @@ _COPIED = 48
 """Entries are copied this many at a time. Most candidates then take one step, which is easy to predict."""
 _ONE_ITEM = 1 << _BITS
 _MOST_ITEMS = 1 << 16
+_USUAL_ITEMS = 160
+"""Queries with more items than this, on average, take so many turns that `pairs` is quicker."""
 _LENGTH = (1 << 20) - 1
 _AHEAD = 2 * LANES
 
@@ -64,6 +66,8 @@ class Arguments(NamedTuple):
 def suits(a: Block, b: Block, rule: GainRule) -> bool:
     """The sizes of the sets of `b` are found by counting their codes, so none may have been left out."""
     if a.weights is not None or not isinstance(rule.source, Formula) or rule.constant_credit is None:
+        return False
+    if len(a.codes) > _USUAL_ITEMS * len(a):
         return False
     whole = b.prepared.get("has every code", lambda: len(b.codes) == np.maximum(b.sizes, 1).sum())
     fits = (

@@ -88,7 +88,7 @@ class QuerySearch:
         else:
             variant, self._scoring = pairs.arguments(queries, corpus, step.rule, threads.stop)
             self._kernel = _kernel(bound.combine, pairs.scorer, variant)
-        self.pairs_scored = 0
+        self.pairs_scored, self.distinct_lengths = 0, len(self._index.lengths)
 
     def survivors(
         self, rows: slice, cutoff: int, most: int | None, allowed: NDArray | None
@@ -154,19 +154,28 @@ def _take_maxima(index: Inverted, work: Workspace) -> None:
 
 
 @inlined
+def _maxima_of(k: int, index: Inverted) -> slice:
+    return slice(
+        k * _SAMPLES, k * _SAMPLES + min(_SAMPLES, index.length_starts[k + 1] - index.length_starts[k])
+    )
+
+
+@inlined
 def _first_level(n: int, lacking: int, index: Inverted, question: Question, work: Workspace) -> Any:
     """A key that a few more than the wanted number of candidates have bounds within."""
-    low, high = np.float32(np.inf), np.float32(0)
+    low, high, count = np.float32(np.inf), np.float32(0), 0
     for k, m in enumerate(index.lengths):
-        for place in range(np.uint64(k * _SAMPLES), np.uint64((k + 1) * _SAMPLES)):
-            work.seeds[place] = _distance(
-                _least_key(work.maxima[place] + lacking, n, m, index, question.terms)
+        maxima = work.maxima[_maxima_of(k, index)]
+        for place, u in enumerate(maxima):
+            work.seeds[np.uint64(count + place)] = _distance(
+                _least_key(u + lacking, n, m, index, question.terms)
             )
-    for seed in work.seeds:
+        count += len(maxima)
+    for seed in work.seeds[:count]:
         low, high = min(low, seed), max(high, seed)
     for _ in range(_BISECTIONS):
         middle, within = np.float32((low + high) / 2), 0
-        for seed in work.seeds:
+        for seed in work.seeds[:count]:
             within += seed <= middle
         low, high = (low, middle) if within >= max(_FIRST_ROUND, question.most) else (middle, high)
     return np.int64(np.float32(high).view(np.int32)) << 32 | NO_CANDIDATE
@@ -181,14 +190,16 @@ def _least_passing(
     All lengths are bisected in step, so that the processor need not wait for each division.
     """
     step = 1
-    for k in range(len(least)):
-        least[k] = 0
-        while 2 * step <= untested[k]:
+    for k, m in enumerate(index.lengths):
+        is_open = untested[k] > 0 and _least_key(untested[k] - 1 + lacking, n, m, index, terms) < limit
+        least[k] = 0 if is_open else untested[k]
+        while is_open and 2 * step <= untested[k]:
             step *= 2
     while step:
         for k, m in enumerate(index.lengths):
-            fails = _least_key(least[k] + step - 1 + lacking, n, m, index, terms) >= limit
-            least[k] = min(least[k] + step * fails, untested[k])
+            if least[k] < untested[k]:
+                fails = _least_key(least[k] + step - 1 + lacking, n, m, index, terms) >= limit
+                least[k] = min(least[k] + step * fails, untested[k])
         step //= 2
 
 
@@ -291,13 +302,14 @@ def _kernel(combine: str, make_scorer: Any, kind: Any) -> Any:
             farthest = 0
             for k, m in enumerate(index.lengths):
                 work.untested[k] = 0
-                for u in work.maxima[k * _SAMPLES : (k + 1) * _SAMPLES]:
+                for u in work.maxima[_maxima_of(k, index)]:
                     work.untested[k] = max(work.untested[k], u + 1)
                 farthest = max(farthest, _key(0, n, m, question.terms))
             for k in range(len(work.heap)):
                 work.heap[k] = question.cutoff
 
-            level, middle_rounds = _first_level(n, lacking, index, question, work), 0
+            level = _first_level(n, lacking, index, question, work) if question.most else question.cutoff
+            middle_rounds = 0
             for number in range(_MOST_ROUNDS):
                 is_last = not question.most or middle_rounds > _MIDDLE_ROUNDS or number == _MOST_ROUNDS - 1
                 level = question.cutoff if is_last else level

@@ -105,6 +105,11 @@ class Paired(Reduction):
     def __init__(self, job: Job, out: Any) -> None:
         self.job, self.out = job, out
 
+    @staticmethod
+    def limits_of(backend: Backend) -> TileLimits:
+        """A diagonal is little work for the size of its tile, so Python's share would be large."""
+        return TileLimits(*(limit * (8 if backend.picks_pairs_in_place else 1) for limit in backend.limits))
+
     def tiles(self, limits: TileLimits) -> Iterable[Tile]:
         return tiles.diagonal(self.job.x, self.job.y, limits)
 

@@ -7,9 +7,10 @@ from gpuseq.backends.cutoffs import from_keys, to_keys
 from gpuseq.engine.duplicates import distinct, distinct_sides, unmerged
 from gpuseq.engine.job import Job
 from gpuseq.engine.reduction import Executor
-from gpuseq.engine.reductions.by_query import ByQuery, executor_if_quicker
+from gpuseq.engine.reductions.by_query import ByQuery
 from gpuseq.engine.reductions.collectors import Collector, Nearest, Within
 from gpuseq.engine.reductions.search import Search
+from gpuseq.engine.reductions.trial import executor_if_quicker
 from gpuseq.measure.blocks import Block
 from gpuseq.sequences import ragged
 
