@@ -58,7 +58,7 @@ class Thresholds:
     """What a GPU's whole tiles are taken to do, on paper, when they are weighed against that."""
     prepared_bytes: int = 160 << 20
     """The kernels' own forms of one collection may take this much of the host's memory."""
-    prepared_multiple: int = 8
+    prepared_multiple: int = 16
     """Those of a corpus, which queries will meet again and again, may take this many times its own bytes."""
 
     # How a job is cut up.

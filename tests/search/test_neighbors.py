@@ -130,3 +130,16 @@ def test_a_gpus_list_of_survivors_may_have_any_room(tune, room, measure):
     with emulated(), tiles_of(40):
         assert_like_the_matrix(X, None, 4, measure, "cuda", "cpu")
         assert_like_the_matrix(X[:3], X, 1, measure, "cuda", "cpu")
+
+
+def test_a_corpus_keeps_its_layouts_past_the_usual_budget(tune, monkeypatch):
+    from gpuseq.backends.cpu import sweep
+
+    tune(prepared_bytes=0, prepared_multiple=1000)
+    corpus, built, build = make_sequences(300, set_size=3, seed=0), [], sweep.build
+    monkeypatch.setattr(sweep, "build", lambda *given: built.append(1) or build(*given))
+    counts = []
+    for _ in range(3):
+        gpuseq.kneighbors(corpus[:8], corpus, backend="cpu")
+        counts.append(len(built))
+    assert 0 < counts[0] == counts[2]

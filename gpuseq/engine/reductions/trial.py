@@ -42,7 +42,7 @@ _IN_A_TILE, _WEIGHTED_IN_A_TILE = Prices(3, 0.1, 0.09, 0.04), Prices(3, 0.1, 0.1
 _IN_LANES, _ALONE = Prices(12, 0, 0.9, 0.06), Prices(30, 15, 1.8, 0.08)
 # Nanoseconds to invert an item, and to bound: for a candidate, for it and a query's item, and for a length.
 _INVERTING, _CANDIDATE, _CANDIDATE_ITEM, _LENGTH = 15, 0.1, 0.01, 250
-_ITEMS_IN_A_TURN = 40
+_ITEMS_IN_A_TURN, _FINE_BITS = 40, 52
 _IDLE_LANES = 32
 """A query's rounds each end with a batch that is not full."""
 
@@ -66,7 +66,9 @@ def executor_if_quicker(job: Job, collector: Collector, executor: Executor) -> E
     spent[0] += on_a_core * allowance
 
     def remembered(name: str, find_out: Callable[[], bool]) -> bool:
-        return corpus.prepared.get(name, find_out, (job.measure, asked))
+        """For every question of about this size: `k` within a factor of two, or a radius within a tenth."""
+        size = (collector.most or 0).bit_length(), collector.first_cutoff >> _FINE_BITS
+        return corpus.prepared.get((name, size), find_out, (job.measure, allowance))
 
     is_cheap = _INVERTING * len(corpus.codes) <= _TRIAL_SHARE * spent[0]
     if not is_cheap and not remembered("hope", lambda: _gives_hope(job, collector, allowance)):
