@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import gpuseq
 from gpuseq import Measure
+from gpuseq.datasets import make_sequences
 from gpuseq.support.thresholds import using
 from tests import reference, samples
 from tests.emulator import emulated
