@@ -40,7 +40,8 @@ def crowd(count, seed=0, length=8, set_size=4, items=60):
     shape = {
         "length": LogNormal(length, length, low=0),
         "set_size": Uniform(0, set_size),
-        "item": Zipf(0.7, items),
+        "item": Zipf(0.7),
+        "n_items": items,
     }
     parents = list(make_sequences(count // 10, **shape, repeat=0.5, seed=seed))
     return gpuseq.pack(
@@ -147,8 +148,8 @@ class Offering:
 
 
 def test_the_trial_takes_tiles_where_the_bound_rules_out_little():
-    alike = make_sequences(2000, length=Uniform(18, 22), set_size=Uniform(2, 6), item=Uniform(0, 15), seed=0)
-    for X, chosen in (crowd(5000, items=2000), "the cores"), (alike, None):
+    alike = make_sequences(2000, length=Uniform(18, 22), set_size=Uniform(2, 6), n_items=15, seed=0)
+    for X, chosen in (crowd(20_000, items=2000), "the cores"), (alike, None):
         assert executor_if_quicker(Job(X, None, "edit"), Nearest(len(X), 5), Offering(1, 0)) == chosen
 
 

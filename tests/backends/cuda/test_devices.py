@@ -150,13 +150,14 @@ def test_free_memory_is_that_of_another_librarys_pool():
 
 
 def test_a_faulty_gpu_is_left_out_with_one_warning():
-    def compile_on_first_only(code, options):
-        if devices.current_device().id:
-            raise RuntimeError("CUDA_ERROR_NO_BINARY_FOR_GPU")
-        return launcher.RawModule(code=code)
+    class ForFirstOnly(launcher.RawModule):
+        def get_function(self, name):
+            if devices.current_device().id:
+                raise RuntimeError("CUDA_ERROR_NO_BINARY_FOR_GPU")
+            return super().get_function(name)
 
     with emulated(Gpu(0), Gpu(1)) as xp, warnings.catch_warnings(record=True, action="always") as caught:
-        xp.RawModule = compile_on_first_only
+        xp.RawModule = ForFirstOnly
         assert cuda.describe() == cuda.describe() == ["GPU 0: warp emulator, sm_90, 1.1 GB free"]
     assert ["GPU 1 cannot run the kernels" in str(warning.message) for warning in caught] == [True]
 
@@ -167,7 +168,11 @@ def test_a_faulty_gpu_is_left_out_with_one_warning():
         ("driver", "cudaErrorInsufficientDriver: CUDA driver version is insufficient", "NVIDIA's driver"),
         ("driver", "cudaErrorNoDevice: no CUDA-capable device is detected", "CUDA_VISIBLE_DEVICES"),
         ("driver", "cudaErrorInitializationError: initialization error", "spawn"),
-        ("compiler", 'Failure finding "libnvrtc.so.13": No such file\nand more', r'install "\.\[cuda13\]"'),
+        (
+            "compiler",
+            'Failure finding "libnvrtc.so.13": No such file\nand more',
+            r'install "gpuseq\[cuda13\]"',
+        ),
     ],
 )
 def test_cuda_raises_with_the_cure(monkeypatch, broken, error, cure):

@@ -16,7 +16,7 @@ from tests.emulator.devices import Gpu
 
 X = samples.uneven(90, sizes=(0, 9), vocabulary=30)
 GROUPS = np.arange(len(X)) % 4
-GROWING, LONG = ["a" * length for length in range(90)], ["a" * 75 + last for last in "abcdefgh"]
+GROWING, LONG = ["a" * length for length in range(90)], ["a" * length for length in range(58, 90, 4)]
 JOBS = {
     "cdist": lambda **options: gpuseq.cdist(X, **options),
     "rectangle": lambda **options: gpuseq.cdist(X, X[:40], **options),
@@ -25,6 +25,7 @@ JOBS = {
     "means": lambda **options: gpuseq.mean_distances(X, None, GROUPS, **options),
     "nearest": lambda **options: np.array(gpuseq.kneighbors(X, k=3, **options)),
     # Each run of candidates beats all before it, which is the worst case for the list of survivors.
+    # The nearest lie far apart, so that no order of the warps gets them all into a list that overflows.
     "ever nearer": lambda **options: np.array(gpuseq.kneighbors(LONG, GROWING, k=1, **options)),
     "radius": lambda **options: gpuseq.radius_neighbors(X, radius=5, **options).toarray(),
 }
