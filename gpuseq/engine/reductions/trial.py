@@ -38,11 +38,13 @@ class Prices(NamedTuple):
         return self.once + self.set * sets + self.item * items + self.cell * sets * query_length
 
 
-_IN_A_TILE, _WEIGHTED_IN_A_TILE = Prices(3, 0.1, 0.09, 0.04), Prices(3, 0.1, 0.12, 0.11)
+_IN_A_TILE, _WEIGHTED_IN_A_TILE = Prices(4, 0.05, 0.09, 0.024), Prices(4, 0.05, 0.12, 0.1)
 _IN_LANES, _ALONE = Prices(12, 0, 0.9, 0.06), Prices(30, 15, 1.8, 0.08)
 # Nanoseconds to invert an item, and to bound: for a candidate, for it and a query's item, and for a length.
 _INVERTING, _CANDIDATE, _CANDIDATE_ITEM, _LENGTH = 15, 0.1, 0.01, 250
 _ITEMS_IN_A_TURN, _FINE_BITS = 40, 52
+_WITH_HALF_THE_LANES = 1.7
+"""The prices are those of AVX-512. Without it, tiles lose this much more than a search by query does."""
 _IDLE_LANES = 32
 """A query's rounds each end with a batch that is not full."""
 
@@ -54,12 +56,15 @@ def executor_if_quicker(job: Job, collector: Collector, executor: Executor) -> E
     if not is_sizeable or not _has_bound(job) or (cores := executor.with_cpu_kernels()) is None:
         return None
     on_a_core = _tile_price(len(job.x.sizes) / len(job.x), job.y) * len(job.x) * len(job.y)
-    tile_share = 1 / (1 + job.mirrored)
     if cores.gpus:
         on_gpus = job.work / (cores.gpus * thresholds().gpu_cells_a_nanosecond)
         if on_gpus < _WORTH_LOADING:
             return None
         tile_share = on_gpus * cores.threads / on_a_core
+    else:
+        from gpuseq.simd.vectors import AVX512
+
+        tile_share = (1 if AVX512 else _WITH_HALF_THE_LANES) / (1 + job.mirrored)
     allowance, corpus = tile_share * thresholds().bound_share, job.y
     asked = collector.first_cutoff, collector.most, allowance
     spent = corpus.prepared.get("spent on searches", lambda: [0.0])
