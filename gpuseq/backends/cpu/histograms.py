@@ -28,7 +28,7 @@ _FULL = 255
 _LARGEST_SUM = (1 << 16) - 2
 _DENSE_SHARE = 32
 """An item gets a dense row if one candidate in this many holds it. Adding the row is then the quicker way."""
-_SAMPLED_SEQUENCES, _SAMPLED_ITEMS, _FITTING_SHARE = 500, 1 << 15, 0.95
+_SAMPLED_SEQUENCES, _SAMPLED_ITEMS, _FITTING_SHARE = 500, 1 << 15, 0.99
 _EXACT_STEPS = 60
 """With this many steps to 1, or that times a power of two, the shares of small sets need no rounding."""
 _AT_ONCE = 256 if AVX512 else 128
@@ -108,7 +108,10 @@ def _invert(block: Block, by_size: bool) -> Inverted:
 
 
 def _steps(block: Block, by_size: bool) -> float:
-    """As many steps as let nearly all of a sample's entries fit in a byte."""
+    """As many steps as let nearly all of a sample's entries fit in a byte.
+
+    An entry that does not fit loosens the bound far more than coarser steps do.
+    """
     wanted = min(_SAMPLED_SEQUENCES, _SAMPLED_ITEMS * len(block) // max(len(block.codes), 1) + 1)
     sample = block.take(np.arange(0, len(block), len(block) // wanted + 1))
     shares = np.ones(len(sample.codes))

@@ -26,14 +26,14 @@ from gpuseq.measure.costs import UNIT
 from gpuseq.measure.scoring import Pass, Terms
 from gpuseq.simd.atomics import is_raised
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import count_bits, load, lowest_bit, maximum, set_bits, splat, store
+from gpuseq.simd.vectors import count_bits, load, lowest_bit, maximum, prefetch, set_bits, splat, store
 
 _PENDING = 512
 """Survivors are scored this many at a time: enough to fetch ahead, and few enough for a fresh cut-off."""
 _LISTED_AT_ONCE = 4
 _SAMPLES = 32
 """Of each length's bounds, so many maxima are taken to find the best few."""
-_FIRST_ROUND, _BISECTIONS = 24, 10
+_FIRST_ROUND, _BISECTIONS = 32, 10
 _STRIDE, _CAUTIOUS_STRIDE = 0.5, 0.2
 """A round goes this part of the way to the cut-off; less, while there is no cut-off yet."""
 _MIDDLE_ROUNDS, _MOST_ROUNDS = 1, 12
@@ -263,6 +263,8 @@ def _kernel(combine: str, make_scorer: Any, kind: Any) -> Any:
             start = np.int64(index.length_starts[k])
             while start < end and least < beyond:
                 start, count = _list_between(least, beyond, start, end, work)
+                for at in work.listed[:count]:
+                    prefetch(index.order, np.int64(at))
                 for at in work.listed[:count]:
                     u, candidate = np.int64(work.u[at]), np.int64(index.order[at])
                     if u < sure:
