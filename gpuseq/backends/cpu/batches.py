@@ -19,12 +19,13 @@ from gpuseq.measure.costs import UNIT
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.sources import Formula
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import convert, count_bits, load, maximum, select, splat, store
+from gpuseq.simd.vectors import convert, count_bits, load, maximum, prefetch, select, splat, store
 
 LANES = 16
 MAX_LENGTH = 128
 MAX_ITEMS = 1024  # in either sequence, repeats included
 BITS = 64
+_AHEAD = 4
 NO_GAIN = -(1 << 29)
 _CLASSES = MAX_LENGTH // 4 + 1
 _FEWEST_PAIRS = 64  # fewer pairs would save less time than loading this kernel takes
@@ -104,6 +105,17 @@ def _workspace() -> Workspace:
 def _bounds(sets: Sets, sequence: int) -> tuple[Any, Any]:
     first, end = sets.sequence_offsets[np.uint64(sequence)], sets.sequence_offsets[np.uint64(sequence + 1)]
     return np.uint64(first), np.uint64(end)
+
+
+@inlined
+def _prefetch(sets: Sets, sizes: Any, soon: int, later: int) -> None:
+    """Pairs come in order of length, which the processor cannot foresee. Offsets must arrive before codes."""
+    first = sets.sequence_offsets[np.uint64(later)]
+    member = sets.set_offsets[np.uint64(sets.sequence_offsets[np.uint64(soon)])]
+    for line in range(3):
+        prefetch(sets.codes, member + 16 * line)
+        prefetch(sizes, first + 8 * line)
+        prefetch(sets.set_offsets, first + 8 * line)
 
 
 @inlined
@@ -200,7 +212,11 @@ def _kernel(formula: Formula) -> Any:
         current, fits, lane = -1, False, 0
         for unused in range(LANES):
             work.held[unused] = -1
-        for k in pairs:
+        for place, k in enumerate(pairs):
+            soon = pairs[np.uint64(min(place + _AHEAD, len(pairs) - 1))]
+            later = pairs[np.uint64(min(place + 2 * _AHEAD, len(pairs) - 1))]
+            _prefetch(a, sizes_a, rows_a[soon], rows_a[later])
+            _prefetch(b, sizes_b, rows_b[soon], rows_b[later])
             if rows_a[k] != current:
                 if current >= 0:
                     _forget(a, current, bits)
