@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that `gpuseq --help` waits for no numerical library.
 _HOMES = {
     "Alignment": "alignment",
+    "Hierarchy": "measure.hierarchy",
     "Index": "search.index",
     "Measure": "measure",
     "Sequences": "sequences",
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from gpuseq.io.reading import read as read
     from gpuseq.io.writing import write as write
     from gpuseq.measure import Measure as Measure
+    from gpuseq.measure.hierarchy import Hierarchy as Hierarchy
     from gpuseq.pairwise import cdist as cdist
     from gpuseq.pairwise import distance as distance
     from gpuseq.pairwise import mean_distances as mean_distances

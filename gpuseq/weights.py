@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.support.limits import MAX_WEIGHT, MIN_WEIGHT
 from gpuseq.support.prepared import cached_property
+
+if TYPE_CHECKING:
+    from gpuseq.measure.hierarchy import Hierarchy
 
 UNSEEN_WEIGHT = 1.0
 _SMALLEST_QUANTA = 1 << 14
@@ -71,13 +75,16 @@ class ItemWeights(Mapping[Hashable, float]):
         return np.rint(np.array([self._weights.get(item, UNSEEN_WEIGHT) for item in items]) * self.scale)
 
 
-def idf(X: SequencesLike) -> dict[Hashable, float]:
+def idf(X: SequencesLike, hierarchy: "Hierarchy | None" = None) -> dict[Hashable, float]:
     """Weights for `item_weights=` under which an item that everyone has counts for little.
 
     An item held by `f` of the `N` sequences weighs `log((N + 1) / f) / log(N + 1)`, and at least 0.01.
-    So an item of a single sequence weighs 1, as does any item that `X` has never seen.
+    So an item of a single sequence weighs 1, as does any item that `X` has never seen. With a
+    `hierarchy`, ancestors get weights too.
     """
-    X = pack(X)
+    from gpuseq.measure.hierarchy import as_hierarchy
+
+    X = related.expanded(pack(X)) if (related := as_hierarchy(hierarchy)) else pack(X)
     holders = np.bincount(X.bags().codes)
     seen = np.flatnonzero(holders)
     weights = np.maximum(np.log((len(X) + 1) / holders[seen]) / np.log(len(X) + 1), _IDF_FLOOR)

@@ -45,7 +45,9 @@ class Job:
         self.X = pack(X)
         self.Y = self.X if Y is None or Y is X else pack_argument(Y, "the second argument")
         if self.measure.universe is not None:
-            _require_universe(self.X, self.Y, self.measure.universe)
+            _require_universe(
+                self.measure.compared(self.X), self.measure.compared(self.Y), self.measure.universe
+            )
         self.x, self.y = encode(self.X, self.Y, self.measure, y_is_corpus)
         if self.x is not self.y and (y_is_corpus or len(self.x) * _CORPUS_RATIO <= len(self.y)):
             self.y.prepared.allow(thresholds().prepared_multiple * self.y.nbytes)

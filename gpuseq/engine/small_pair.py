@@ -8,7 +8,7 @@ import numpy as np
 from gpuseq.measure import Measure
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import data_free_passes, distance_from_gain, is_data_free
-from gpuseq.sequences.packing import PLAIN_ITEMS, PLAIN_SETS
+from gpuseq.sequences.packing import PLAIN_ITEMS, PLAIN_SEQUENCES, PLAIN_SETS
 from gpuseq.sequences.spelling import refuse_respelled
 from gpuseq.support.thresholds import thresholds
 
@@ -19,13 +19,15 @@ _EMPTY = frozenset([object()])
 
 def small_distance(a: Any, b: Any, measure: Measure) -> float | None:
     """The distance, or None for anything large, unusual or wrong, which is left to the engine."""
-    if type(a) not in (list, tuple, str) or type(b) not in (list, tuple, str):
+    if type(a) not in PLAIN_SEQUENCES or type(b) not in PLAIN_SEQUENCES:
         return None
     n, m = len(a), len(b)
     if (
         (n + 1) * (m + 1) > thresholds().small_pair_cells
         or measure.kind == "bag"
         or measure.item_weights is not None
+        or measure.hierarchy is not None
+        or measure.is_timed
     ):
         return None
     if not is_data_free(measure) or len(passes := data_free_passes(measure)) > 1:

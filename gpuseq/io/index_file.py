@@ -2,6 +2,7 @@
 
 `index.json` holds the version, the measure, the items, ids and labels, and the next id to give out.
 `lengths`, `set_sizes` and `codes` are those of `Sequences.from_codes`, as little-endian 32-bit integers.
+Where the sequences have times, `times` and `origins` hold them as little-endian float64.
 """
 
 import json
@@ -16,10 +17,12 @@ from gpuseq.io.measures import FUNCTION, loaded_measure, stored_measure
 from gpuseq.io.values import check_version, listed, tagged, untagged
 from gpuseq.measure import Measure
 from gpuseq.sequences import Sequences
+from gpuseq.sequences.times import with_times
 from gpuseq.support.files import replacing
 
 VERSION = 1
-_ARRAYS = ("lengths", "set_sizes", "codes")
+_ARRAYS = {"lengths": "<i4", "set_sizes": "<i4", "codes": "<i4"}
+_TIMES = {"times": "<f8", "origins": "<f8"}
 _DAMAGE = (
     zipfile.BadZipFile,
     struct.error,
@@ -44,14 +47,15 @@ def write_index(path: str | os.PathLike[str], index: StoredIndex) -> None:
         "version": VERSION,
         "measure": stored_measure(index.measure),
         "next_id": index.next_id,
+        "dated": None if X.times is None else X.dated,
         "items": list(map(tagged, X.items)),
         "ids": _tagged_column(X.ids),
         "labels": None if X.labels is None else _tagged_column(X.labels),
     }
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr("index.json", json.dumps(description))
-        for name in _ARRAYS:
-            archive.writestr(name, np.ascontiguousarray(getattr(X, name), "<i4").view(np.uint8).data)
+        for name, dtype in (_ARRAYS if X.times is None else _ARRAYS | _TIMES).items():
+            archive.writestr(name, np.ascontiguousarray(getattr(X, name), dtype).view(np.uint8).data)
 
 
 def _tagged_column(column: np.ndarray) -> list:
@@ -84,6 +88,12 @@ def _read(archive: zipfile.ZipFile, measure: Measure | None) -> StoredIndex:
         for name in ("items", "ids", "labels")
     )
     X = Sequences.from_codes(lengths, set_sizes, codes, items or (), ids, labels)
+    # "dated" is checksummed and the members' names are not, so it says whether times must be there.
+    if stored.get("dated") is not None:
+        times, origins = (np.frombuffer(_member(archive, name), "<f8") for name in _TIMES)
+        if (len(times), len(origins)) != (len(set_sizes), len(X)):
+            raise ValueError("its times do not fit its sets")
+        X = with_times(X, times, origins, bool(stored["dated"]))
     return StoredIndex(X, measure or loaded_measure(stored["measure"]), int(stored["next_id"]))
 
 

@@ -6,12 +6,15 @@
 
 import dataclasses
 from collections.abc import Callable, Hashable, Mapping
+from datetime import timedelta
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gpuseq.measure.costs import ASYMMETRIC_COSTS, COSTS
+from gpuseq.measure.hierarchy import Hierarchy, as_hierarchy
+from gpuseq.sequences import Sequences
 from gpuseq.support.checks import require_arguments, require_known
 from gpuseq.support.limits import MAX_COST
 from gpuseq.support.prepared import cached_property
@@ -41,6 +44,10 @@ class Measure:
             is `2d / (k(n + m) + d)` for `insert = delete = k`, and keeps the triangle inequality.
         item_weights: A mapping from item to weight; sizes become sums of weights. Other items weigh 1.
         universe: The number of possible items, for "lift".
+        time_cost: What replacing a set costs in addition, for each day or unit between the two sets' times.
+            Sequences with no times count their positions.
+        window: No set is replaced by one whose time is further off than this.
+        hierarchy: A `Hierarchy`. Each set gains its items' ancestors, so that related items partly match.
     """
 
     kind: str = "edit"
@@ -50,6 +57,9 @@ class Measure:
     normalize: str | None = None
     item_weights: Mapping[Hashable, float] | None = None
     universe: int | None = None
+    time_cost: float = 0
+    window: float | None = None
+    hierarchy: Hierarchy | None = None
 
     def __post_init__(self) -> None:
         require_known("kind", self.kind, KINDS)
@@ -64,6 +74,8 @@ class Measure:
         if self.item_weights is not None and not isinstance(self.item_weights, ItemWeights):
             object.__setattr__(self, "item_weights", ItemWeights(self.item_weights))
         self._check_universe()
+        self._check_time()
+        as_hierarchy(self.hierarchy)
         if self.kind == "partial" and self.insert != 1:
             raise ValueError("partial distance takes no insert cost: insertion is free")
         if self.kind == "bag" and (self.insert, self.delete, self.normalize) != (1, 1, None):
@@ -82,6 +94,23 @@ class Measure:
         if self.item_weights is not None:
             raise ValueError('cost="lift" counts items, so it takes no item_weights')
         object.__setattr__(self, "universe", checked_universe(self.universe))
+
+    def _check_time(self) -> None:
+        if not isinstance(self.time_cost, Real):
+            raise TypeError(f"time_cost must be a number; got {self.time_cost!r}")
+        object.__setattr__(self, "time_cost", _step_cost("time_cost", self.time_cost))
+        object.__setattr__(self, "window", checked_span("window", self.window))
+        if self.kind == "bag" and self.is_timed:
+            raise ValueError("bag distance ignores order and time, so it takes no time_cost or window")
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the times of sets matter."""
+        return self.time_cost > 0 or self.window is not None
+
+    def compared(self, X: Sequences) -> Sequences:
+        """The sets whose costs are taken: those of `X`, with their items' ancestors."""
+        return X if self.hierarchy is None else self.hierarchy.expanded(X)
 
     @property
     def _steps_are_metric(self) -> bool:
@@ -109,11 +138,12 @@ class Measure:
     def is_metric(self) -> bool:
         """Whether the distance is known to be a metric.
 
-        Bag Jaccard and Jaccard with zero weights are not: they keep the triangle inequality, but put some
-        different sequences at distance 0.
+        Bag Jaccard, and Jaccard with zero weights or a hierarchy, are not: they keep the triangle
+        inequality, but put some different sequences at distance 0. A window breaks the inequality.
         """
         positive_weights = self.item_weights is None or all(self.item_weights.values())
         plain = self.kind == "edit" and self.cost == "jaccard" and self.normalize != "length"
+        plain = plain and self.window is None and self.hierarchy is None
         return plain and self._steps_are_metric and positive_weights
 
     def __repr__(self) -> str:
@@ -150,6 +180,19 @@ def checked_universe(universe: Any) -> int:
     if not isinstance(universe, Real) or not 1 <= float(universe) < 2**63 or universe % 1:
         raise ValueError(f"lift needs universe=, the whole number of possible items; got {universe!r}")
     return int(float(universe))
+
+
+def checked_span(name: str, span: Any) -> float | None:
+    """A length of time, in days if it is a timedelta. None and infinity are no limit."""
+    if isinstance(span, timedelta | np.timedelta64):
+        span = np.timedelta64(span) / np.timedelta64(1, "D")
+    if span is None or (isinstance(span, Real) and span == np.inf):
+        return None
+    if not isinstance(span, Real) or isinstance(span, bool):
+        raise TypeError(f"{name} must be a number of days or units, or None; got {span!r}")
+    if not float(span) >= 0:
+        raise ValueError(f"{name} must be 0 or more; got {span}")
+    return int(float(span)) if float(span).is_integer() else float(span)
 
 
 def _step_cost(name: str, cost: Any) -> StepCost:

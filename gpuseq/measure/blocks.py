@@ -122,6 +122,7 @@ def encode(X: Sequences, Y: Sequences, measure: Measure, y_is_corpus: bool = Fal
 def _in_vocabulary_of(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Block, Block]:
     weights = measure.item_weights
     assert weights is None or isinstance(weights, ItemWeights)
+    X, Y = measure.compared(X), measure.compared(Y)
     key = (measure.kind == "bag", weights)
     x, y = _own_block(X, *key), _own_block(Y, *key)
     if Y.items is X.items:

@@ -1,8 +1,8 @@
 """Storage: nested Python containers or flat arrays come in, and immutable `Sequences` go out.
 
 `packing` takes the containers, `ragged` works on rows of unequal length, `bitmasks` pads them into tensors,
-`ids` finds and joins ids, `joining` makes one collection of several, `edits` draws sets at random, and
-`labels` numbers their classes.
+`ids` finds and joins ids, `times` counts time from an origin, `joining` makes one collection of several,
+`edits` draws sets at random, and `labels` numbers their classes.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -16,22 +16,37 @@ from numpy.typing import ArrayLike, NDArray
 from gpuseq.sequences import ragged
 from gpuseq.sequences.bitmasks import padded_bitmasks
 from gpuseq.sequences.ids import are_positions, as_list, rows_of
+from gpuseq.sequences.timed_sequence import TimedSequence
 from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
 from gpuseq.support.prepared import Prepared, cached_property
 
-_FIELDS = ("sequence_offsets", "set_offsets", "codes", "items", "ids", "labels", "explicit_ids")
+_FIELDS: tuple[str, ...] = (
+    "sequence_offsets",
+    "set_offsets",
+    "codes",
+    "items",
+    "ids",
+    "labels",
+    "explicit_ids",
+)
+_FIELDS += ("times", "origins", "dated")
 
 
 class Sequences:
     """An immutable collection of sequences of sets. Make one with `gpuseq.pack` or `gpuseq.read`.
 
-    `X[i]` is one sequence, as a list of frozensets; a slice, mask or index array gives `Sequences`.
+    `X[i]` is one sequence, as a list of frozensets that carries its times. A slice, mask or index array
+    gives `Sequences`.
 
     Attributes:
         ids: An id for each sequence; its position at packing where none was given.
         explicit_ids: Whether the ids were given. A part of a collection keeps its default ids, which tell
             where each sequence came from, but they remain default: `concat` renumbers them.
         labels: A class label for each sequence, or None.
+        times: For each set, the time since its sequence's origin, or None. Dates count in days. Where
+            sequences with and without times were joined, the latter's are NaN.
+        origins: For each sequence, the absolute time from which its `times` count; or None.
+        dated: Whether absolute times are dates, as days since 1970-01-01.
         items: The vocabulary. Item `items[t]` has code `t`, and is bit `t` of a bitmask.
         sequence_offsets: Sequence `i` is the sets `sequence_offsets[i]:sequence_offsets[i + 1]`.
         set_offsets: Set `s` is `codes[set_offsets[s]:set_offsets[s + 1]]`, in rising order.
@@ -47,6 +62,9 @@ class Sequences:
         ids: NDArray,
         labels: NDArray | None,
         explicit_ids: bool | None = None,
+        times: NDArray[np.float64] | None = None,
+        origins: NDArray[np.float64] | None = None,
+        dated: bool = False,
     ) -> None:
         self.sequence_offsets = sequence_offsets
         self.set_offsets = set_offsets
@@ -56,10 +74,14 @@ class Sequences:
         # Pickles and files of the first release do not say, so there any ids but 0, 1, 2... count as given.
         self.explicit_ids = not are_positions(ids) if explicit_ids is None else explicit_ids
         self.labels = labels
+        if origins is not None and len(origins) and np.isnan(origins).all():
+            times = origins = None
+        self.times, self.origins, self.dated = times, origins, dated and times is not None
         self.prepared = Prepared()
         # The engine keeps what it derives from these arrays in `prepared`, so they must never change.
-        for array in (sequence_offsets, set_offsets, codes):
-            array.flags.writeable = False
+        for array in (sequence_offsets, set_offsets, codes, times, origins):
+            if array is not None:
+                array.flags.writeable = False
 
     @classmethod
     def from_codes(
@@ -124,6 +146,11 @@ class Sequences:
         return np.diff(self.set_offsets)
 
     @cached_property
+    def has_times(self) -> bool:
+        """Whether every set has a time."""
+        return self.times is not None and not np.isnan(self.times).any()
+
+    @cached_property
     def item_codes(self) -> dict[Hashable, int]:
         """The inverse of `items`."""
         return dict(zip(self.items, range(len(self.items)), strict=True))
@@ -141,9 +168,10 @@ class Sequences:
         return padded_bitmasks(self.sequence_offsets, self.set_offsets, self.codes, len(self.items))
 
     def bags(self) -> "Sequences":
-        """Each sequence as a single set: the union of its sets."""
+        """Each sequence as a single set: the union of its sets. It has no time."""
         set_offsets, codes = ragged.sorted_unique_rows(self.set_offsets[self.sequence_offsets], self.codes)
-        return replaced(self, sequence_offsets=np.arange(len(self) + 1), set_offsets=set_offsets, codes=codes)
+        sets = {"sequence_offsets": np.arange(len(self) + 1), "set_offsets": set_offsets, "codes": codes}
+        return replaced(self, **sets, times=None, origins=None)
 
     def by_id(self, ids: Any) -> "Sequences":
         """The sequences with these ids, in that order. An unknown or ambiguous id is an error."""
@@ -156,6 +184,25 @@ class Sequences:
                 raise TypeError(f"{name} must be a whole number or None; got {bound!r}")
         bounds = (None if bound is None else int(bound) for bound in (start, stop))
         return with_sets(self, *ragged.sliced(self.sequence_offsets, *bounds))
+
+    def between(self, start: Any = None, stop: Any = None) -> "Sequences":
+        """Of every sequence, the sets with `start <= time < stop`. The origins stay as they are.
+
+        A number counts from each sequence's origin, as `times` do. A date is absolute. None is no bound.
+        """
+        from gpuseq.sequences.times import between
+
+        return between(self, start, stop)
+
+    def with_origin(self, origin: Any) -> "Sequences":
+        """The same sequences, with their times counted from another origin.
+
+        That is each one's "first" or "last" set; the "calendar"'s, which is 0 or 1970-01-01; or the absolute
+        time that a mapping gives for its id.
+        """
+        from gpuseq.sequences.times import recounted
+
+        return recounted(self, origin)
 
     def without(self, items: Any, *, keep_emptied: bool = False) -> "Sequences":
         """The same sequences without these items. Items that they never had are ignored.
@@ -171,15 +218,18 @@ class Sequences:
         stays[[self.item_codes[item] for item in unwanted if item in self.item_codes]] = False
         kept = stays[self.codes]
         sequence_offsets, set_offsets = self.sequence_offsets, ragged.offsets_of(kept)[self.set_offsets]
+        codes, times = self.codes[kept], self.times
         if not keep_emptied:
             sets = (np.diff(set_offsets) > 0) | (self.set_sizes == 0)
             sequence_offsets = ragged.offsets_of(sets)[sequence_offsets]
             set_offsets = set_offsets[np.append(sets, True)]
-        codes = self.codes[kept]
-        return replaced(self, sequence_offsets=sequence_offsets, set_offsets=set_offsets, codes=codes)
+            times = None if times is None else times[sets]
+        return replaced(
+            self, sequence_offsets=sequence_offsets, set_offsets=set_offsets, codes=codes, times=times
+        )
 
     def collapsed(self) -> "Sequences":
-        """The same sequences, with each run of equal sets as one set."""
+        """The same sequences, with each run of equal sets as one set, at the time of the first."""
         kept = ~ragged.equal_to_previous(self.set_offsets, self.codes)
         kept[self.sequence_offsets[:-1][self.lengths > 0]] = True
         return with_sets(self, ragged.offsets_of(kept)[self.sequence_offsets], np.flatnonzero(kept))
@@ -197,8 +247,9 @@ class Sequences:
             return self._unpack(int(index) % len(self))
         rows = self._rows(index)
         sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
-        labels = None if self.labels is None else self.labels[rows].copy()
-        return with_sets(self, sequence_offsets, sets, ids=self.ids[rows].copy(), labels=labels)
+        columns = {name: getattr(self, name) for name in ("ids", "labels", "origins")}
+        chosen = {name: column[rows].copy() for name, column in columns.items() if column is not None}
+        return with_sets(self, sequence_offsets, sets, **chosen)
 
     def _rows(self, index: Any) -> slice | NDArray[np.int64]:
         if isinstance(index, slice):
@@ -212,9 +263,13 @@ class Sequences:
         return np.arange(len(self))[chosen] if chosen.size else np.empty(0, np.int64)
 
     def _unpack(self, row: int) -> list[frozenset]:
-        offsets, members = ragged.select(self.set_offsets, slice(*self.sequence_offsets[row : row + 2]))
+        own = slice(*self.sequence_offsets[row : row + 2])
+        offsets, members = ragged.select(self.set_offsets, own)
         items = [self.items[code] for code in self.codes[members].tolist()]
-        return [frozenset(items[start:stop]) for start, stop in pairwise(offsets.tolist())]
+        sets = [frozenset(items[start:stop]) for start, stop in pairwise(offsets.tolist())]
+        if self.times is None or self.origins is None or np.isnan(self.origins[row]):
+            return sets
+        return TimedSequence(sets, self.times[own].copy(), float(self.origins[row]), self.dated)
 
     def __iter__(self) -> Iterator[list[frozenset]]:
         return map(self._unpack, range(len(self)))
@@ -236,6 +291,7 @@ def replaced(X: Sequences, **changes: Any) -> Sequences:
 def with_sets(X: Sequences, sequence_offsets: NDArray, sets: slice | NDArray, **changes: Any) -> Sequences:
     """Sequences made of some sets of `X`, which are given by their positions among all its sets."""
     set_offsets, codes = ragged.take(X.set_offsets, sets, X.codes)
+    changes = {"times": None if X.times is None else X.times[sets]} | changes
     return replaced(X, sequence_offsets=sequence_offsets, set_offsets=set_offsets, codes=codes, **changes)
 
 

@@ -16,7 +16,8 @@ def concat(collections: Iterable[SequencesLike]) -> Sequences:
 
     Explicit ids stay, and a repeated one is an error. Default ids become positions in the result; beside
     explicit ones they become numbers that are not taken, and count as explicit from then on. Where only some
-    collections have labels, the others' are None. The items of the first keep their codes.
+    collections have labels, the others' are None; likewise, missing times are NaN. The items of the first
+    keep their codes.
 
     >>> both = concat([pack(["ab"]), pack(["bc", "c"])])
     >>> both.ids.tolist(), both.items
@@ -49,7 +50,16 @@ def end_to_end(parts: list[Sequences], ids: NDArray, explicit_ids: bool) -> Sequ
         ids,
         labels,
         explicit_ids,
+        *_joined_times(filled),
     )
+
+
+def _joined_times(parts: list[Sequences]) -> tuple[NDArray | None, NDArray | None, bool]:
+    if all(part.times is None for part in parts):
+        return None, None, False
+    times = [np.full(len(X.set_offsets) - 1, np.nan) if X.times is None else X.times for X in parts]
+    origins = [np.full(len(X), np.nan) if X.origins is None else X.origins for X in parts]
+    return np.concatenate(times), np.concatenate(origins), all(X.dated or X.times is None for X in parts)
 
 
 def _recoded(part: Sequences, first: Sequences, new_items: dict[Hashable, int]) -> NDArray[np.int32]:

@@ -8,18 +8,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuseq.sequences import Sequences, one_per_sequence, ragged, replaced
+from gpuseq.sequences import Sequences, TimedSequence, one_per_sequence, ragged, replaced
+from gpuseq.sequences.times import with_carried_times, with_given_times
 from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
 from gpuseq.support.memory import require_memory
 
 SequencesLike: TypeAlias = Sequences | Iterable[Iterable[Any]] | Mapping[Any, Iterable[Any]]
 
+PLAIN_SEQUENCES = frozenset({list, tuple, str, TimedSequence})
 PLAIN_SETS = frozenset({set, frozenset, list, tuple})
 PLAIN_ITEMS = frozenset({int, str})
 
 
 def pack(
-    nested: SequencesLike, ids: Iterable[Any] | None = None, labels: Iterable[Any] | None = None
+    nested: SequencesLike,
+    ids: Iterable[Any] | None = None,
+    labels: Iterable[Any] | None = None,
+    times: Iterable[Any] | None = None,
 ) -> Sequences:
     """Pack sequences of sets, once, for any number of calls.
 
@@ -30,7 +35,11 @@ def pack(
         ids: An id for each sequence.
         labels: A class label for each sequence. A pandas Series whose index holds just the
             sequences' ids, in any order, is matched by id; any other goes by position.
+        times: A time for each set, nested like the sets: numbers or dates that never fall within a
+            sequence. They are kept as the time since the sequence's first set.
     """
+    if times is not None:
+        return with_given_times(pack(nested, ids, labels), times)
     if isinstance(nested, Sequences):
         return _renamed(nested, ids, labels)
     if hasattr(nested, "columns"):
@@ -73,6 +82,7 @@ def pack(
         codes = np.array([plain[_plain(item)] for item in items], np.int32)[codes]
         items = list(plain)
     X = labelled(Sequences.from_codes(lengths, sizes, codes, items, ids), labels, has_ids=ids is not None)
+    X = with_carried_times(X, sequences)
     return replaced(X, explicit_ids=False) if numbered_by_pandas else X
 
 
@@ -160,7 +170,7 @@ def _is_past_limits(array: Any) -> bool:
 
 
 def _ordered(sequence: Any, row: int) -> Collection:
-    if type(sequence) not in (list, tuple, str):
+    if type(sequence) not in PLAIN_SEQUENCES:
         sequence = _plain(sequence)
         if isinstance(sequence, AbstractSet | Mapping):
             raise TypeError(
