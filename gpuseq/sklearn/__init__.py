@@ -1,4 +1,4 @@
-"""scikit-learn estimators: sequences of sets come in, and distances, graphs, bags or clusters go out.
+"""scikit-learn estimators: sequences of sets come in, and distances, graphs, features or clusters go out.
 
 Their `X` is `Sequences`, or anything that `pack` takes.
 """
@@ -7,6 +7,11 @@ from gpuseq.support.extras import needs_extra
 
 with needs_extra("sklearn", "gpuseq.sklearn"):
     from gpuseq.sklearn.kmedoids import KMedoids
-    from gpuseq.sklearn.transformers import BagOfItems, DistanceTransformer, NeighborsTransformer
+    from gpuseq.sklearn.transformers import (
+        BagOfItems,
+        DistanceTransformer,
+        NeighborsTransformer,
+        PositionHistogram,
+    )
 
-__all__ = ["BagOfItems", "DistanceTransformer", "KMedoids", "NeighborsTransformer"]
+__all__ = ["BagOfItems", "DistanceTransformer", "KMedoids", "NeighborsTransformer", "PositionHistogram"]

@@ -1,10 +1,15 @@
+import os
 import pickle
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
+from scipy.sparse import save_npz
+from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, HDBSCAN, AffinityPropagation, AgglomerativeClustering
 from sklearn.exceptions import NotFittedError
@@ -17,14 +22,21 @@ from sklearn.svm import SVC, LinearSVC
 
 import gpuseq
 from gpuseq.datasets import Normal, make_sequences
-from gpuseq.sklearn import BagOfItems, DistanceTransformer, KMedoids, NeighborsTransformer
+from gpuseq.sklearn import BagOfItems, DistanceTransformer, KMedoids, NeighborsTransformer, PositionHistogram
 from tests import reference
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
 
 X = make_sequences(20, length=6, set_size=5, item=[Normal(20, 2), Normal(60, 2)], n_items=80, seed=0)
 RADIUS = 5.0
-ESTIMATORS = [DistanceTransformer(), NeighborsTransformer(3), BagOfItems(), KMedoids(2, random_state=0)]
+ESTIMATORS = [
+    DistanceTransformer(),
+    NeighborsTransformer(3),
+    NeighborsTransformer(3, symmetric=True, idf=True),
+    BagOfItems(),
+    PositionHistogram(),
+    KMedoids(2, random_state=0),
+]
 PRECOMPUTED = {"metric": "precomputed"}
 
 
@@ -66,6 +78,103 @@ def test_bags_count_the_items_seen_in_training(train, test):
     assert BagOfItems().fit(train).transform(test).toarray().tolist() == np.sign(expected).tolist()
 
 
+@given(train=reference.collections.filter(len), test=reference.collections)
+def test_position_histograms_match_a_plain_sum(train, test):
+    histogram = PositionHistogram(3, width=0.3, power=0.5).fit(train)
+    expected = np.zeros((len(test), 3, len(histogram.vocabulary_)))
+    for row, sets in enumerate(test):
+        for position, members in enumerate(sets):
+            spread = np.exp(-(((position + 0.5) / len(sets) - np.array([1, 3, 5]) / 6) ** 2) / 0.18)
+            for item in histogram.vocabulary_.keys() & members:
+                expected[row, :, histogram.vocabulary_[item]] += spread / spread.sum() / len(members)
+    for found, sums in zip(histogram.transform(test).toarray(), expected, strict=True):
+        np.testing.assert_allclose(found, np.sqrt(sums.ravel() / (sums.sum() or 1)))
+
+
+def test_a_narrow_position_histogram_puts_each_set_in_its_own_bin():
+    histogram = PositionHistogram(2, width=1e-200).fit(["ab"])
+    assert histogram.get_feature_names_out()[histogram.transform(["bbaa"]).indices].tolist() == ["b@0", "a@1"]
+
+
+@given(train=reference.collections.filter(len))
+def test_a_symmetric_graph_is_exact_sorted_and_connected(train):
+    train = train * 2
+    exact = gpuseq.cdist(train)
+    graph = NeighborsTransformer(1, symmetric=True).fit(train).transform(train)
+    links = {(row, column) for row, entries in enumerate(rows_of(graph)) for _, column in entries}
+    assert len(links) == graph.nnz
+    assert links == {(column, row) for row, column in links}
+    for row, entries in enumerate(rows_of(graph)):
+        distances, columns = map(list, zip(*entries, strict=True))
+        assert entries == sorted(entries)
+        np.testing.assert_allclose(distances, exact[row, columns], rtol=0, atol=1e-37)
+        assert {row, *np.argsort(exact[row], kind="stable")[:2]} <= set(columns)
+    assert connected_components(graph, return_labels=False) == 1
+
+
+def test_a_symmetric_graph_keeps_the_zero_between_two_duplicates():
+    graph = NeighborsTransformer(1, symmetric=True).fit_transform(["ab", "ab", "xyz", "xyb"])
+    assert rows_of(graph) == [
+        [(0, 0), (0, 1), (2, 3)],
+        [(0, 0), (0, 1)],
+        [(0, 2), (1, 3)],
+        [(0, 3), (1, 2), (2, 0)],
+    ]
+
+
+def test_hdbscan_loses_none_of_many_duplicates():
+    crowded = X[[*range(40), *[0, 30] * 12]]
+    graph = NeighborsTransformer(8, symmetric=True).fit_transform(crowded)
+    assert (
+        adjusted_rand_score(crowded.labels, HDBSCAN(15, 3, copy=True, **PRECOMPUTED).fit_predict(graph)) == 1
+    )
+
+
+def test_umap_takes_a_symmetric_graph_with_duplicates(tmp_path):
+    twice = gpuseq.concat([X, X])
+    save_npz(tmp_path / "graph.npz", NeighborsTransformer(9, symmetric=True).fit_transform(twice))
+    program = """
+import numpy, scipy.sparse, umap
+model = umap.UMAP(10, metric="precomputed", n_epochs=20, random_state=0)
+numpy.save("points.npy", model.fit_transform(scipy.sparse.load_npz("graph.npz")))
+"""
+    # Compiling UMAP would take ten times as long as interpreting it.
+    plain = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=plain, check=True)
+    assert silhouette_score(np.load(tmp_path / "points.npy"), twice.labels) > 0.5
+
+
+def test_distances_come_in_the_dtype_asked_for():
+    found = DistanceTransformer(dtype=np.float64).fit_transform(X)
+    np.testing.assert_array_equal(found, gpuseq.cdist(X, dtype=np.float64), strict=True)
+
+
+def test_idf_is_fitted_on_the_training_sequences_alone():
+    train, test = X[::2], X[1::2]
+    measure = gpuseq.Measure(cost="dice", item_weights=gpuseq.idf(train))
+    found = DistanceTransformer(idf=True).set_params(measure__cost="dice").fit(train).transform(test)
+    np.testing.assert_array_equal(found, gpuseq.cdist(test, train, measure=measure))
+
+
+@pytest.mark.parametrize("kind", [DistanceTransformer, NeighborsTransformer, KMedoids])
+def test_each_field_of_the_measure_is_a_parameter(kind):
+    estimator = kind()
+    assert estimator.set_params(**estimator.get_params()).measure == "edit"
+    estimator.set_params(measure__cost="lift", measure__universe=80, measure="partial")
+    assert clone(estimator).measure == gpuseq.Measure("partial", "lift", universe=80)
+    assert estimator.get_params()["measure__universe"] == 80
+    with pytest.raises(ValueError, match="measure__costs"):
+        estimator.set_params(measure__costs="dice")
+
+
+def test_grid_search_over_the_cost():
+    # Overlap cannot tell a set from its subsets.
+    nested, labels = [[{1}], [{1, 2}]] * 4, [0, 1] * 4
+    pipeline = make_pipeline(NeighborsTransformer(1), KNeighborsClassifier(1, **PRECOMPUTED))
+    search = GridSearchCV(pipeline, {"neighborstransformer__measure__cost": ["overlap", "dice"]}, cv=2)
+    assert search.fit(nested, labels).cv_results_["mean_test_score"].tolist() == [0.5, 1]
+
+
 def test_bag_columns_are_named_and_sorted():
     assert BagOfItems().fit([[["b", "c"], ["a"]]]).get_feature_names_out().tolist() == ["a", "b", "c"]
 
@@ -94,6 +203,8 @@ def test_conventions(estimator):
         (NeighborsTransformer(radius=RADIUS), RadiusNeighborsClassifier(RADIUS, **PRECOMPUTED)),
         (DistanceTransformer(gamma=0.5), SVC(kernel="precomputed")),
         (BagOfItems(), LinearSVC()),
+        (PositionHistogram(), LinearSVC()),
+        (NeighborsTransformer(3, symmetric=True), KNeighborsClassifier(3, **PRECOMPUTED)),
         (KMedoids(4, random_state=0), LinearSVC()),
     ],
     ids=repr,
@@ -108,6 +219,7 @@ def test_classifiers(steps, sequences):
         (DistanceTransformer(), DBSCAN(RADIUS, **PRECOMPUTED)),
         (NeighborsTransformer(radius=RADIUS), DBSCAN(RADIUS, **PRECOMPUTED)),
         (DistanceTransformer(), HDBSCAN(copy=True, **PRECOMPUTED)),
+        (NeighborsTransformer(8, symmetric=True), HDBSCAN(8, copy=True, **PRECOMPUTED)),
         (DistanceTransformer(), AgglomerativeClustering(2, linkage="average", **PRECOMPUTED)),
         (
             DistanceTransformer(gamma=0.5),
@@ -150,6 +262,12 @@ def test_grid_search_over_the_measure_in_two_processes():
         (NeighborsTransformer(0), "k must be"),
         (NeighborsTransformer(41), "more than the 40 training sequences"),
         (NeighborsTransformer(3, radius=1), "either k or radius"),
+        (NeighborsTransformer(measure=gpuseq.Measure(insert=2), symmetric=True), "asymmetric"),
+        (DistanceTransformer(dtype=int), "dtype"),
+        (DistanceTransformer(gpuseq.Measure(item_weights={1: 2}), idf=True), "none of its own"),
+        (PositionHistogram(0), "bins must"),
+        (PositionHistogram(width=np.nan), "width must"),
+        (PositionHistogram(power=0), "power must"),
     ],
 )
 def test_bad_settings_are_refused(estimator, message):
