@@ -22,6 +22,7 @@ _HOMES = {
     "cdist": "pairwise",
     "cluster": "clustering.summary",
     "concat": "sequences.joining",
+    "consensus": "clustering.consensus",
     "distance": "pairwise",
     "evaluate": "evaluation",
     "find": "search.find",
@@ -45,6 +46,7 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from gpuseq.alignment import Alignment as Alignment
     from gpuseq.alignment import align as align
+    from gpuseq.clustering.consensus import consensus as consensus
     from gpuseq.clustering.summary import cluster as cluster
     from gpuseq.evaluation import evaluate as evaluate
     from gpuseq.io.frames import from_events as from_events

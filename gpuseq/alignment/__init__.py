@@ -2,21 +2,19 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuseq.alignment.pairing import UNPAIRED, pair_sets
 from gpuseq.alignment.table import as_html, as_text
-from gpuseq.backends.row_scan import row_batches, scan_rows
+from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.engine.job import Job
 from gpuseq.measure import Measure, MeasureLike
-from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import UNIT
-from gpuseq.measure.scoring import Pass, distance_from_gain
-from gpuseq.sets.counting import counter
-from gpuseq.support.memory import require_memory
+from gpuseq.measure.scoring import Pass
 
 _STEPS_IN_A_PREVIEW = 100
 
@@ -91,13 +89,16 @@ def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> 
     ['replace', 'delete', 'keep']
     """
     job = Job([a], [b], measure)
-    n, m = len(job.x.sizes), len(job.y.sizes)
-    require_memory((n, m // 4), np.uint8, f"aligning {n:,} sets with {m:,}", "gpuseq.distance needs far less")
-    paths = [_cheapest_path(job.x, job.y, one_pass) for one_pass in job.passes]
-    chosen = min(range(len(paths)), key=lambda number: paths[number][0])
-    distance, path = paths[chosen]
+    found = pair_sets(job, [NumpyBackend()])
+    n, m, chosen, distance = (
+        len(job.x.sizes),
+        len(job.y.sizes),
+        int(found.passes[0]),
+        float(found.distances[0]),
+    )
+    path = _path(found.partners, n)
     # With a symmetric cost, partial distance has one pass, which turns the shorter sequence into the longer.
-    backward = job.measure.kind == "partial" and (chosen == 1 if len(paths) > 1 else n > m)
+    backward = job.measure.kind == "partial" and (chosen == 1 if len(job.passes) > 1 else n > m)
     units = _step_units(job, job.passes[chosen], path, backward)
 
     sets_a, sets_b = ((side.bags() if job.measure.kind == "bag" else side)[0] for side in (job.X, job.Y))
@@ -109,37 +110,14 @@ def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> 
     return Alignment(distance, tuple(steps), job.measure, backward)
 
 
-def _cheapest_path(x: Block, y: Block, one_pass: Pass) -> tuple[float, NDArray[np.int64]]:
-    """The distance, and each step's positions in `x` and `y`, with -1 on a side that has no set.
-
-    The recurrence runs on both sequences reversed, so that walking back through it reads them forward. It
-    keeps two bits for each cell: whether pairing its sets is best, and whether deleting is.
-    """
-    n, m = len(x.sizes), len(y.sizes)
-    p, q = x.sizes[::-1, None], y.sizes[::-1].copy()
-    common = counter(x.membership(weighted=True)[::-1], y.membership()[::-1])
-    pairs, deletes = np.empty((2, n, (m + 7) // 8), np.uint8)
-    above = np.zeros(m + 1, np.int64)
-    for rows in row_batches(0, n if m else 0, m):
-        paired = one_pass.rule.gains(common(rows), p[rows], q)
-        G = scan_rows(above, paired)
-        pairs[rows] = np.packbits(G[1:, 1:] == paired, axis=1, bitorder="little")
-        deletes[rows] = np.packbits(G[1:, 1:] == G[:-1, 1:], axis=1, bitorder="little")
-        above = G[-1]
-    distance = distance_from_gain(int(above[m]), x.lengths, y.lengths, *one_pass.totals(x, y), one_pass.terms)
-    return float(distance[0]), np.array(list(_walk(pairs, deletes, n, m)), np.int64).reshape(-1, 2)
-
-
-def _walk(pairs: NDArray, deletes: NDArray, n: int, m: int) -> Iterator[tuple[int, int]]:
-    i = j = 0
-    while i < n and j < m:
-        byte, bit = divmod(m - 1 - j, 8)
-        paired, deleted = (bits.item(n - 1 - i, byte) >> bit & 1 for bits in (pairs, deletes))
-        from_a, from_b = paired or deleted, paired or not deleted
-        yield i if from_a else -1, j if from_b else -1
-        i, j = i + from_a, j + from_b
-    yield from ((rest, -1) for rest in range(i, n))
-    yield from ((-1, rest) for rest in range(j, m))
+def _path(partners: NDArray, n: int) -> NDArray[np.int64]:
+    """Each step's positions in `a`, which has `n` sets, and in `b`; -1 on a side that has no set."""
+    is_paired_b, is_paired_a = partners != UNPAIRED, np.zeros(n, bool)
+    is_paired_a[partners[is_paired_b]] = True
+    deleted = np.flatnonzero(~is_paired_a)
+    i, j = np.append(deleted, partners), np.append(np.full(len(deleted), -1), np.arange(len(partners)))
+    pairs_before = np.append(np.cumsum(is_paired_a)[deleted], np.cumsum(is_paired_b) - is_paired_b)
+    return np.column_stack([i, j])[np.argsort(pairs_before, kind="stable")]
 
 
 def _step_units(job: Job, one_pass: Pass, path: NDArray, backward: bool) -> NDArray[np.float64]:

@@ -70,6 +70,12 @@ class Thresholds:
     """Long sequences get smaller chunks, so that a crash loses about a second."""
     pattern_cells: int = 1 << 18
     """`find` locates its matches in batches of this many cells, which stay in the processor's cache."""
+    aligned_columns: int = 1 << 13
+    """Sequences are aligned to a centre in batches of this many sets, to spread the cost of NumPy's calls."""
+    aligned_stripe: int = 1 << 16
+    """An alignment's gains are made this many cells at a time, which stay in the processor's cache."""
+    aligned_cells: int = 1 << 28
+    """An alignment keeps the choices of this many cells, in 64 MB. Any more are computed twice."""
     smallest_task: float = 1e6
     """Less than this is not worth sending to a Dask worker."""
     largest_task: float = 2e11
@@ -96,6 +102,8 @@ class Thresholds:
     """The most sequences whose matrix is held unasked: it takes 1 GB."""
     clustering_sample: int = 4000
     """A sample's matrix takes 64 MB, and a fraction of a second."""
+    consensus_cells: float = 5e6
+    """A consensus looks for its steps on a sample of about this much work, which can change it too."""
     clustering_part: int = 4_000_000
     """Sequences are assigned in parts of about this many items and distances, to bound the working copies."""
 

@@ -103,8 +103,9 @@ def test_compiled_counting_gives_the_same_steps(tune):
     assert [align(a, b, measure) for measure in measures] == expected
 
 
-def test_a_pair_that_cannot_fit_is_refused(monkeypatch):
+def test_a_pair_that_cannot_fit_is_refused(monkeypatch, tune):
     monkeypatch.setattr("gpuseq.support.memory.available_memory", lambda: 10**8)
+    tune(aligned_cells=1 << 20)
     with pytest.raises(MemoryError, match="aligning 30,000 sets with 30,000"):
         align(range(30_000), range(30_000))
 
