@@ -1,8 +1,8 @@
 // G[n, m] of many pairs, where G[i, j] = max(G[i-1, j], G[i, j-1], G[i-1, j-1] + w(a_i, b_j)).
 //
 // All warps of a thread block hold the same strip, whose sets are the rows. Each warp streams other sequences
-// past it, one after another with no gap, and their sets are the columns. A `Source` supplies w, and `Score`
-// is the integer type that holds G.
+// past it, one after another with no gap, and their sets are the columns. A `Source` supplies w, `Timing`
+// lowers it, and `Score` is the integer type that holds G.
 #include "screen.cuh"
 #include "strip.cuh"
 
@@ -16,8 +16,14 @@ using Score = SCORE;
 #include "any_sets.cuh"
 #endif
 
+#include "timing.cuh"
+
 // A sequence to stream. They are listed by rank, and `sequence` is its place in its block.
-struct Streamed { int first_set, length, sequence; };
+struct Streamed {
+    int first_set, length, sequence;
+
+    __device__ Columns sets() const { return {first_set, first_set + length}; }
+};
 
 // Which of those a sequence in a strip meets: all, those from about its own rank on, or only that of its rank.
 enum Shape { RECTANGLE, TRIANGLE, PAIRED };
@@ -27,15 +33,20 @@ struct Worklist {
     const Streamed* streamed;
     int next, step, end;
 
-    __device__ int columns() const {
+    __device__ int length(int k, const Timing& timing) const {
+        const Columns needed = timing.needed(streamed[k].sets());
+        return needed.end - needed.first;
+    }
+
+    __device__ int columns(const Timing& timing) const {
         int total = 0;
-        for (int k = next; k < end; k += step) total += streamed[k].length;
+        for (int k = next; k < end; k += step) total += length(k, timing);
         return total;
     }
 
     // Leaves out the sequences within so many columns. Returns how far those reach into the next one.
-    __device__ int skip(int count) {
-        for (; next < end && count >= streamed[next].length; next += step) count -= streamed[next].length;
+    __device__ int skip(int count, const Timing& timing) {
+        for (; next < end && count >= length(next, timing); next += step) count -= length(next, timing);
         return count;
     }
 };
@@ -52,17 +63,18 @@ __device__ inline Score* own_part(Score* saved) {
 struct Borders { const Score* in; Score* out; };
 
 template <int HEIGHT, typename Finish>
-__device__ void sweep(const Lane& lane, const Source& source, Worklist work, Stretch stretch, Borders borders,
-                      Finish finish) {
+__device__ void sweep(const Lane& lane, const Source& source, const Timing& timing, Worklist work,
+                      Stretch stretch, Borders borders, Finish finish) {
     Score G[HEIGHT] = {}, corner = 0;
-    int column = 0, end = 0;
+    int column = 0, end = 0, last_border = 0;
     auto start_sequence = [&] {
         if (work.next >= work.end) return;
-        column = work.streamed[work.next].first_set;
-        end = column + work.streamed[work.next].length;
+        const Columns all = work.streamed[work.next].sets(), needed = timing.needed(all);
+        column = needed.first, end = needed.end;
+        if (SKIPS && lane.enters) last_border = timing.last_border(all);
     };
-    const int done = PAUSES ? work.skip(stretch.first) : 0;
-    const int columns = PAUSES ? min(max(work.columns() - done, 0), stretch.columns) : work.columns();
+    const int done = PAUSES ? work.skip(stretch.first, timing) : 0;
+    const int left = work.columns(timing), columns = PAUSES ? min(max(left - done, 0), stretch.columns) : left;
     start_sequence();
     column += done;
     if (PAUSES && stretch.first) {
@@ -74,10 +86,11 @@ __device__ void sweep(const Lane& lane, const Source& source, Worklist work, Str
 
     wavefront<Score>(lane.lag, columns, [&](int, Score above) {
         if (lane.lag == 0) above = 0;
-        if (lane.enters) above = __ldg(borders.in + column);
+        if (lane.enters) above = __ldg(borders.in + (SKIPS ? min(column, last_border) : column));
         // Two passes in opposite directions update the column in place: first the moves from the left and
         // along the diagonal, then those from above.
-        source.template with_gains<HEIGHT>(column, [&](auto w) {
+        source.template with_gains<HEIGHT>(column, [&](auto untimed) {
+            const auto w = timing.lowered(column, untimed);
 #pragma unroll
             for (int i = HEIGHT - 1; i >= 0; --i) G[i] = max(G[i], (i ? G[i - 1] : corner) + w(i));
         });
@@ -125,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gains(
     const Score* __restrict__ borders_in, Score* __restrict__ borders_out, int border_length,
     int columns_done, int most_columns, Score* saved,
     // the source of w
-    SOURCE_PARAMETERS,
+    SOURCE_PARAMETERS, TIMING_PARAMETERS,
     // Scores go to `scores[streamed rank * pitch + lane's place]`, so that a warp's lie side by side. Where
     // that is null, they go to the screen instead. A gain is a score times `scale`.
     Score* __restrict__ scores, int pitch, long long scale, SCREEN_PARAMETERS) {
@@ -134,6 +147,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gains(
     const long long strip = lane.strip, first_word = mask_starts[lanes[0].strip];
     const int word_count = mask_starts[lanes[0].strip + 1] - first_word;
     const Source source(lane, {slots + strip * vocabulary, masks + first_word, word_count}, SOURCE_ARGUMENTS);
+    const Timing timing(lanes, TIMING_ARGUMENTS);
     const long long border = strip * border_length;
     const Borders borders{opaque(borders_in + border), opaque(borders_out + border)};
 
@@ -144,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gains(
     if (shape == PAIRED) work.next = lane.rank, work.step = streamed_count;
 
     const Stretch stretch{columns_done, most_columns, saved};
-    sweep_at_height(lanes[0].height, lane, source, work, stretch, borders, [&](long long rank, Score score) {
+    sweep_at_height(lanes[0].height, lane, source, timing, work, stretch, borders, [&](long long rank, Score score) {
         // Reading the lane again costs less than the registers that would keep it.
         const Lane& own = *opaque(lanes + lane_index());
         if (own.sequence < 0) return;

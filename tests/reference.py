@@ -8,12 +8,31 @@ from hypothesis import strategies as st
 from gpuseq import Measure
 
 
+def with_ancestors(items, measure):
+    parents, found = measure.hierarchy.parents if measure.hierarchy else {}, set(items)
+    while above := {parent for item in found for parent in parents.get(item, ())} - found:
+        found |= above
+    return found
+
+
+def time_cost(a, i, b, j, measure):
+    """Sequences with no times count their positions."""
+    s, t = (k if getattr(own, "times", None) is None else own.times[k] for own, k in ((a, i), (b, j)))
+    apart = abs(Fraction(s) - Fraction(t))
+    return (
+        math.inf
+        if measure.window is not None and apart > measure.window
+        else Fraction(measure.time_cost) * apart
+    )
+
+
 def size(items, measure):
     weights = measure.item_weights or {}
     return sum(Fraction(weights.get(item, 1)) for item in items)
 
 
 def set_cost(A, B, measure):
+    A, B = with_ancestors(A, measure), with_ancestors(B, measure)
     c, p, q = size(set(A) & set(B), measure), size(set(A), measure), size(set(B), measure)
     if not p or not q:
         return Fraction(p != q)
@@ -36,16 +55,18 @@ def set_cost(A, B, measure):
 
 def edit(a, b, measure, insert):
     def step(cost, items):
-        return Fraction(float(cost(float(size(set(items), measure))) if callable(cost) else cost))
+        return Fraction(
+            float(cost(float(size(with_ancestors(items, measure), measure))) if callable(cost) else cost)
+        )
 
     row = [Fraction(0)]
     for B in b:
         row.append(row[-1] + step(insert, B))
-    for A in a:
+    for i, A in enumerate(a):
         above, row = row, [row[0] + step(measure.delete, A)]
         for j, B in enumerate(b):
             options = step(measure.delete, A) + above[j + 1], step(insert, B) + row[j]
-            row.append(min(*options, above[j] + set_cost(A, B, measure)))
+            row.append(min(*options, above[j] + set_cost(A, B, measure) + time_cost(a, i, b, j, measure)))
     return row[-1]
 
 
@@ -68,6 +89,7 @@ def distance(a, b, measure="edit"):
 def tolerance(a, b, measure):
     """The stated error."""
     per_set = 1e-6 if measure.item_weights is None else 1e-4
+    per_set += 1.4e-6 * bool(measure.time_cost)
     if callable(measure.insert) or callable(measure.delete):
         return 2 * per_set * (len(a) + len(b)) + 1e-12
     return per_set * max(1, min(len(a), len(b))) * (2 if callable(measure.cost) else 1)

@@ -6,17 +6,19 @@ The cells of one anti-diagonal depend only on the two anti-diagonals before it. 
 with a few array operations, for many pairs at once. The rest of this file pads those pairs into tensors.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.protocol import Backend, TileLimits
+from gpuseq.backends.row_scan import RowScanBackend
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
 from gpuseq.sequences import ragged
 from gpuseq.sequences.bitmasks import WORD_BITS, padded_bitmasks
+from gpuseq.support.thresholds import thresholds
 
 _BATCH_WORDS = 1 << 19
 
@@ -38,6 +40,8 @@ def wavefront(
         common = _weigh(a.masks[:, i] & b.masks[:, j], weights)
         cost = rule.source.costs(common, a.keys[:, i], b.keys[:, j])
         w = (a.credits[:, i] + b.credits[:, j] - cost) * (a.real[:, i] & b.real[:, j])
+        if rule.timing is not None:
+            w = rule.timing.lowered(w, a.times[:, i], b.times[:, j])
         below = slice(first + 1, last + 1)
         current[:, below] = np.maximum(np.maximum(previous[:, i], previous[:, below]), older[:, i] + w)
         older, previous, current = previous, current, older
@@ -53,10 +57,17 @@ class NumpyBackend(Backend):
     ) -> NDArray[np.int64]:
         gains = np.zeros(len(rows_a), np.int64)
         by_set = [
-            (rule.source.keys_a(a.sizes), rule.credit_a(a.sizes)),
-            (rule.source.keys_b(b.sizes), rule.credit_b(b.sizes)),
+            (rule.source.keys_a(a.sizes), rule.credit_a(a.sizes), a.times),
+            (rule.source.keys_b(b.sizes), rule.credit_b(b.sizes), b.times),
         ]
-        for batch in _batches(a, b, rows_a, rows_b):
+        # The row scan skips the cells that time rules out, which in a long pair may be nearly all.
+        is_long = np.minimum(a.lengths[rows_a], b.lengths[rows_b]) >= thresholds().long_timed_pair
+        scanned = is_long & (rule.timing is not None)
+        if scanned.any():
+            gains[scanned] = RowScanBackend().paired_gains(
+                a, b, rows_a[scanned], rows_b[scanned], rule, threads
+            )
+        for batch in _batches(a, b, rows_a, rows_b, ~scanned):
             gains[batch] = wavefront(*_pad(a, b, rows_a[batch], rows_b[batch], by_set), rule, threads)
         return gains
 
@@ -76,14 +87,15 @@ class _Padded(NamedTuple):
     keys: NDArray
     credits: NDArray[np.int64]
     real: NDArray[np.bool_]
+    times: Any
 
 
 def _pad(
-    a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, by_set: list[tuple[NDArray, NDArray]]
+    a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, by_set: list[tuple]
 ) -> tuple[_Padded, _Padded, NDArray | None]:
     """Each pair's bitmasks over its own small vocabulary: the items that both of its sequences hold.
 
-    `by_set` has the keys and the credits of all the sets of each side.
+    `by_set` has the keys, credits and times of all the sets of each side.
     """
     sides = a.take(rows_a), b.take(rows_b)
     # A pair's number above an item's code, for each item of each side.
@@ -95,13 +107,13 @@ def _pad(
 
     padded = []
     starts = a.sequence_offsets[rows_a], b.sequence_offsets[rows_b]
-    for side, held, first_sets, (keys, credits) in zip(sides, holdings, starts, by_set, strict=True):
+    for side, held, first_sets, (keys, credits, times) in zip(sides, holdings, starts, by_set, strict=True):
         place = np.searchsorted(shared, held)
         bits = np.where(np.append(shared, -1)[place] == held, np.append(bit, -1)[place], -1)
         masks = padded_bitmasks(side.sequence_offsets, side.set_offsets, bits, bit_count)
         real = np.arange(masks.shape[1]) < side.lengths[:, None]
         sets = (first_sets[:, None] + np.arange(masks.shape[1])) * real
-        padded.append(_Padded(masks, keys[sets], credits[sets], real))
+        padded.append(_Padded(masks, keys[sets], credits[sets], real, None if times is None else times[sets]))
 
     weights = None
     if a.weights is not None:
@@ -117,14 +129,14 @@ def _weigh(masks: NDArray[np.uint64], weights: NDArray | None) -> NDArray[np.int
     return np.einsum("psb,pb->ps", members, weights)
 
 
-def _batches(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray) -> list[NDArray]:
+def _batches(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, wanted: NDArray) -> list[NDArray]:
     """Groups of pairs whose lengths are alike, so that little is padding, and whose tensors are small."""
     n, m = a.lengths[rows_a], b.lengths[rows_b]
     items_a = np.diff(a.code_offsets)[rows_a]
     items_b = np.diff(b.code_offsets)[rows_b]
     words = np.minimum(np.minimum(items_a, items_b), a.vocabulary) // WORD_BITS + 1
     footprint = (n + m) * words + items_a + items_b
-    filled = np.flatnonzero(n * m)
+    filled = np.flatnonzero(n * m * wanted)
     if len(filled) * n.max(initial=0) * m.max(initial=0) * words.max(initial=0) <= _BATCH_WORDS >> 2:
         kinds = np.zeros(len(filled))
     else:

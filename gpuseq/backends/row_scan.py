@@ -21,6 +21,7 @@ Counter: TypeAlias = Callable[[slice], NDArray]
 """Gives the intersections of some consecutive sets of one side with every set of the other."""
 
 _CELLS_AT_ONCE = 1 << 16
+_ROWS_IN_A_RECTANGLE = 160
 
 
 def counter_by_product(a: "csr_array", b: "csr_array") -> Counter:
@@ -40,8 +41,8 @@ def scan_rows(above: NDArray[np.int64], w: NDArray[np.int64]) -> NDArray[np.int6
 
     `w` is left holding `G[i-1, j-1] + w`: what each cell gains if it pairs its two sets.
     """
-    G = np.zeros((len(w) + 1, len(above)), np.int64)
-    G[0] = above
+    G = np.empty((len(w) + 1, len(above)), np.int64)
+    G[0], G[:, 0] = above, above[0]
     for upper, row, paired in zip(G, G[1:, 1:], w, strict=False):
         paired += upper[:-1]
         np.maximum.accumulate(np.maximum(paired, upper[1:]), out=row)
@@ -62,13 +63,40 @@ class RowScanBackend(Backend):
         gains, members = np.empty(len(rows_a), np.int64), a.membership(weighted=True)
         for j in np.unique(rows_b).tolist():
             columns = b.take(np.array([j]))
-            common = counter_by_product(members, columns.membership())
             for pair in np.flatnonzero(rows_b == j):
                 first, end = a.sequence_offsets[rows_a[pair] :][:2]
-                last_row = np.zeros(len(columns.sizes) + 1, np.int64)
-                for rows in row_batches(first, end, len(columns.sizes)):
-                    threads.raise_if_cancelled()
-                    w = rule.gains(common(rows), a.sizes[rows, None], columns.sizes)
-                    last_row = scan_rows(last_row, w)[-1]
-                gains[pair] = last_row[-1]
+                gains[pair] = _scan_pair(a, members, range(first, end), columns, rule, threads)
         return gains
+
+
+def _scan_pair(
+    a: Block, members: "csr_array", sets: range, b: Block, rule: GainRule, threads: Threads
+) -> int:
+    """`G[n, m]` of some `sets` of `a`, whose `members` are given, against the one sequence of `b`."""
+    last_row, known = np.zeros(len(b.sizes) + 1, np.int64), 0
+    held = b.prepared.get("membership", b.membership)
+    for rows, columns in rectangles_in_reach(a, sets, b, range(len(b.sizes)), rule):
+        # Beyond the columns that are in reach so far, a row of G stays level.
+        last_row[known + 1 : columns.stop + 1], known = last_row[known], columns.stop
+        above = last_row[columns.start : columns.stop + 1]
+        common = counter_by_product(members, held[columns])
+        for batch in row_batches(rows.start, rows.stop, len(above)):
+            threads.raise_if_cancelled()
+            w = rule.gains(common(batch), a.sizes[batch, None], b.sizes[columns])
+            if rule.timing is not None and a.times is not None and b.times is not None:
+                w = rule.timing.lowered(w, a.times[batch, None], b.times[columns])
+            above[:] = scan_rows(above, w)[-1]
+    return last_row[known]
+
+
+def rectangles_in_reach(
+    a: Block, rows: range, b: Block, columns: range, rule: GainRule
+) -> Iterator[tuple[slice, slice]]:
+    """Runs of one sequence's sets, each with the run of another's that it can gain against. Both rise."""
+    if rule.timing is None or a.times is None or b.times is None:
+        yield slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+        return
+    firsts, ends = rule.timing.reach(a.times[rows.start : rows.stop], b.times[columns.start : columns.stop])
+    for top in range(0, len(rows), _ROWS_IN_A_RECTANGLE):
+        own, reached = rows[top : top + _ROWS_IN_A_RECTANGLE], columns[firsts[top] :]
+        yield slice(own.start, own.stop), slice(reached.start, columns.start + int(ends[top + len(own) - 1]))

@@ -56,10 +56,14 @@ def _merge(block: Block) -> Distinct | None:
     samples = (block.codes[starts + filled * quarter // 4] for quarter in range(4))
     for feature in (filled, np.add.reduceat(block.codes, starts, dtype=np.int32), *samples):
         rough[counts > 0] = scramble(rough[counts > 0] + feature.astype(np.uint64))
+    if block.times is not None:
+        rough += ragged.row_sums(block.sequence_offsets, moments := scramble(block.times.view(np.uint64)))
     if len(np.unique(rough)) >= enough:
         return None
 
     sets = ragged.row_sums(block.set_offsets, scramble(block.codes)) + scramble(~block.sizes)
+    if block.times is not None:
+        sets = scramble(sets) + moments
     hashes = ragged.row_sums(
         block.sequence_offsets, scramble(sets + scramble(ragged.positions(block.sequence_offsets)))
     )
@@ -67,7 +71,7 @@ def _merge(block: Block) -> Distinct | None:
     if len(firsts) >= enough:
         return None
     copy = block.take(firsts[inverse])
-    fields = ("sequence_offsets", "set_offsets", "codes", "sizes")
+    fields = ("sequence_offsets", "set_offsets", "codes", "sizes", "times")
     if not all(np.array_equal(getattr(copy, field), getattr(block, field)) for field in fields):
         return None  # two different sequences share a hash
     kept = np.sort(firsts)

@@ -2,6 +2,7 @@
 
 `costs` has the set formulas. `blocks` puts both sides in one vocabulary. `scoring` turns the measure into
 `gains`, whose costs come from one of the `sources`, and turns the back ends' results into distances.
+`timing` lowers gains by time, and `hierarchy` adds the ancestors of items.
 """
 
 import dataclasses

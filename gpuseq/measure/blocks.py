@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.measure import Measure
+from gpuseq.measure.timing import require_comparable_times, times_or_positions
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.spelling import refuse_respelled
 from gpuseq.support.prepared import Prepared, cached_property
@@ -28,6 +29,8 @@ class Block:
     - Items that weigh nothing, or that the other side has never seen, have no code. A set's codes
       may therefore be fewer than its size, or none, and they are in no particular order.
     - `sizes`, and the intersections made by adding `weights[code]`, are in quanta of weight.
+
+    It has `times` only under a timed measure. They are positions if the sequences have none.
     """
 
     sequence_offsets: NDArray[np.int64]
@@ -36,6 +39,7 @@ class Block:
     sizes: NDArray[np.int64]
     weights: NDArray[np.int64] | None
     vocabulary: int
+    times: NDArray[np.float64] | None = None
     prepared: Prepared = dataclasses.field(default_factory=Prepared, repr=False)
 
     def __len__(self) -> int:
@@ -103,17 +107,21 @@ class Block:
     def _select(self, rows: slice | NDArray, prepared: Prepared) -> "Block":
         sequence_offsets, sets = ragged.select(self.sequence_offsets, rows)
         set_offsets, codes = ragged.take(self.set_offsets, sets, self.codes)
-        sizes = self.sizes[sets]
-        return Block(sequence_offsets, set_offsets, codes, sizes, self.weights, self.vocabulary, prepared)
+        sizes, times = self.sizes[sets], None if self.times is None else self.times[sets]
+        return Block(
+            sequence_offsets, set_offsets, codes, sizes, self.weights, self.vocabulary, times, prepared
+        )
 
     def without_items(self) -> "Block":
         """The same sets and sizes, for a gain source that needs no intersections counted."""
         no_items = np.zeros(len(self.sizes) + 1, np.int64)
-        return Block(self.sequence_offsets, no_items, np.empty(0, np.int32), self.sizes, None, 1)
+        return Block(self.sequence_offsets, no_items, np.empty(0, np.int32), self.sizes, None, 1, self.times)
 
 
 def encode(X: Sequences, Y: Sequences, measure: Measure, y_is_corpus: bool = False) -> tuple[Block, Block]:
     """Both sides in the vocabulary of the corpus, or else of the larger. Its block is kept for later."""
+    if measure.is_timed:
+        require_comparable_times(X, Y, measure.time_cost, "the two sides")
     if y_is_corpus or len(Y.codes) > len(X.codes):
         return _in_vocabulary_of(Y, X, measure)[::-1]
     return _in_vocabulary_of(X, Y, measure)
@@ -123,7 +131,7 @@ def _in_vocabulary_of(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Blo
     weights = measure.item_weights
     assert weights is None or isinstance(weights, ItemWeights)
     X, Y = measure.compared(X), measure.compared(Y)
-    key = (measure.kind == "bag", weights)
+    key = (measure.kind == "bag", weights, measure.is_timed)
     x, y = _own_block(X, *key), _own_block(Y, *key)
     if Y.items is X.items:
         return x, y
@@ -135,14 +143,15 @@ def _in_vocabulary_of(X: Sequences, Y: Sequences, measure: Measure) -> tuple[Blo
     table[used] = [known.get(Y.items[code], -1) for code in used]
     renumbered = table[y.codes]
     set_offsets, codes = _keep(y.set_offsets, renumbered, renumbered >= 0)
-    return x, Block(y.sequence_offsets, set_offsets, codes, y.sizes, x.weights, x.vocabulary)
+    return x, Block(y.sequence_offsets, set_offsets, codes, y.sizes, x.weights, x.vocabulary, y.times)
 
 
-def _own_block(X: Sequences, as_bags: bool, weights: ItemWeights | None) -> Block:
-    return X.prepared.get("block", lambda: _build(X.bags() if as_bags else X, weights), (as_bags, weights))
+def _own_block(X: Sequences, as_bags: bool, weights: ItemWeights | None, timed: bool) -> Block:
+    key = as_bags, weights, timed
+    return X.prepared.get("block", lambda: _build(X.bags() if as_bags else X, weights, timed), key)
 
 
-def _build(X: Sequences, item_weights: ItemWeights | None) -> Block:
+def _build(X: Sequences, item_weights: ItemWeights | None, timed: bool) -> Block:
     set_offsets, codes, sizes, weights = X.set_offsets, X.codes, X.set_sizes, None
     if item_weights is not None:
         refuse_respelled(X.items, item_weights, "the sequences and the item weights")
@@ -158,7 +167,8 @@ def _build(X: Sequences, item_weights: ItemWeights | None) -> Block:
     if not sizes.all():
         codes = np.insert(codes, set_offsets[:-1][sizes == 0], len(X.items))
         set_offsets = set_offsets + ragged.offsets_of(sizes == 0)
-    return Block(X.sequence_offsets, set_offsets, codes, sizes, weights, len(X.items) + 1)
+    times = times_or_positions(X) if timed else None
+    return Block(X.sequence_offsets, set_offsets, codes, sizes, weights, len(X.items) + 1, times)
 
 
 def _keep(set_offsets: NDArray, codes: NDArray, kept: NDArray) -> tuple[NDArray, NDArray]:

@@ -7,6 +7,7 @@ A back end is given a `GainRule` for `w` and returns `G[n, m]`. It knows nothing
 """
 
 import dataclasses
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.measure.sources import Formula, GainSource, ranks
+from gpuseq.measure.timing import Timing
 from gpuseq.support.prepared import Prepared, cached_property
 
 
@@ -36,11 +38,12 @@ class Credit:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GainRule:
-    """`w`, in three parts. A gain under 0 is never taken, so kernels may count it as 0."""
+    """`w`, in three parts, before `timing` lowers it. A gain under 0 is never taken, so it may count as 0."""
 
     source: GainSource
     credit_a: Credit
     credit_b: Credit
+    timing: Timing | None = None
 
     @cached_property
     def prepared(self) -> Prepared:
@@ -76,7 +79,7 @@ class GainRule:
 
     @cached_property
     def _swapped(self) -> "GainRule":
-        return GainRule(self.source.swapped, self.credit_b, self.credit_a)
+        return GainRule(self.source.swapped, self.credit_b, self.credit_a, self.timing)
 
 
 class SmallTable(NamedTuple):
@@ -97,6 +100,11 @@ class SmallTable(NamedTuple):
         # A formula's rule lasts from call to call. Any other is made for one job, and may be large.
         build = _remembered_table if isinstance(rule.source, Formula) else _small_table
         return build(rule, tuple(sizes_a.tolist()), tuple(sizes_b.tolist()), aligned)
+
+    def divisible_into(self, *units: int) -> "SmallTable":
+        """The same gains, with a factor that divides these numbers too."""
+        factor = math.gcd(self.factor, *units)
+        return self._replace(gains=self.gains * (self.factor // factor), factor=factor)
 
 
 def _small_table(rule: GainRule, sizes_a: tuple, sizes_b: tuple, aligned: bool) -> SmallTable:

@@ -13,6 +13,7 @@ from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import FORMULAS, UNIT, normalized_lift
 from gpuseq.measure.gains import Credit, GainRule
 from gpuseq.measure.sources import Formula, GainSource, HostFunction, SizeTable
+from gpuseq.measure.timing import Timing
 from gpuseq.sequences import ragged
 from gpuseq.support.limits import MAX_COST
 from gpuseq.weights import ItemWeights
@@ -105,9 +106,14 @@ def _passes(measure: Measure, sizes: NDArray[np.int64], cells: int) -> tuple[Pas
     normalization = normalization_of(measure.kind, measure.normalize)
     from_totals = Terms(0, 0.0, 0.0, normalization)
 
+    def rule(credit_a: Credit, credit_b: Credit) -> GainRule:
+        plain = GainRule(cost, credit_a, credit_b)
+        timing = Timing(measure.time_cost, measure.window, plain.largest)
+        return dataclasses.replace(plain, timing=timing) if measure.is_timed else plain
+
     def constant(per_pair: int, per_deletion: float = 0.0, per_insertion: float = 0.0) -> tuple[Pass]:
         terms = Terms(per_pair, per_deletion, per_insertion, normalization)
-        return (Pass(GainRule(cost, Credit.constant(per_pair), free), terms),)
+        return (Pass(rule(Credit.constant(per_pair), free), terms),)
 
     if measure.kind == "bag":
         # Each side is one set. A credit that covers any cost forces the two to be aligned.
@@ -117,7 +123,7 @@ def _passes(measure: Measure, sizes: NDArray[np.int64], cells: int) -> tuple[Pas
 
     delete = _credit("delete", measure.delete, sizes, scale)
     if measure.kind == "partial":
-        forward = GainRule(cost, delete, free)
+        forward = rule(delete, free)
         if forward.symmetric:
             return constant(forward.largest)
         return Pass(forward, from_totals), Pass(forward.swapped, from_totals)
@@ -128,7 +134,7 @@ def _passes(measure: Measure, sizes: NDArray[np.int64], cells: int) -> tuple[Pas
         )
         return constant(round(per_deletion + per_insertion), per_deletion, per_insertion)
     insert = delete if measure.insert == measure.delete else _credit("insert", measure.insert, sizes, scale)
-    return (Pass(GainRule(cost, delete, insert), from_totals),)
+    return (Pass(rule(delete, insert), from_totals),)
 
 
 def _set_cost(measure: Measure, sizes: NDArray[np.int64], scale: float, cells: int) -> GainSource:

@@ -15,6 +15,7 @@ from gpuseq.engine.job import Job
 from gpuseq.engine.reductions.neighbors import nearest
 from gpuseq.io.index_file import StoredIndex, read_index, write_index
 from gpuseq.measure import Measure, MeasureLike, as_measure
+from gpuseq.measure.timing import require_comparable_times
 from gpuseq.search.segments import Segment, as_one, tidied
 from gpuseq.sequences import Sequences, replaced
 from gpuseq.sequences.ids import UnknownIdError, as_list, first_number_after, joined, numbered, unknown_id
@@ -125,6 +126,8 @@ class Index:
             segments = self._segments
             if segments:
                 refuse_respelled(Y.items, segments[0].sequences.item_codes, "the new sequences and the index")
+            for segment in segments if self._measure.is_timed else ():
+                require_comparable_times(segment.sequences, Y, 0, "the index and the new sequences")
             ids = Y.ids.copy() if Y.explicit_ids else numbered(self._next_id, len(Y))
             added = Segment.of(replaced(Y, ids=ids, explicit_ids=True))
             if len(added.rows) < len(Y):

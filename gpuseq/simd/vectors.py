@@ -237,6 +237,12 @@ def count_bits(builder: Any, signature: Any, vector: Any) -> Any:
 
 
 @operation(_like_first)
+def magnitude(builder: Any, signature: Any, vector: Any) -> Any:
+    """The absolute values of signed integers."""
+    return elementwise(builder, "abs", vector, ir.IntType(1)(0))
+
+
+@operation(_like_first)
 def square_root(builder: Any, signature: Any, vector: Any) -> Any:
     return elementwise(builder, "sqrt", vector)
 

@@ -50,6 +50,8 @@ class Thresholds:
     """With a larger share of distinct sequences, spreading the results out again costs what merging saves."""
     merged_bytes: int = 256 << 20
     """The matrix of the distinct sequences is held beside the result, so it must be modest."""
+    long_timed_pair: int = 2048
+    """From this length on, a pair spans several strips, and each skips the sets that time rules out."""
     worth_bounding: tuple[float, float] = (50, 10_000)
     """In a corpus of fewer sequences or sets than these, a bound saves less than trying it takes."""
     bound_share: float = 1.0

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.backends.cpu import batches, one_to_many, output, pairs, panel, sources
 from gpuseq.backends.cpu.sweep import sweep
+from gpuseq.backends.cpu.timing import skips
 from gpuseq.backends.group_sums import Grouping
 from gpuseq.backends.protocol import Backend, TileLimits, TilePass
 from gpuseq.backends.threads import Threads
@@ -39,6 +40,8 @@ class CpuBackend(Backend):
         gains = np.zeros((len(a), len(b)), np.int64)
         if not len(a.sizes) or not len(b.sizes):
             return gains
+        if _is_mostly_out_of_reach(a, b, rule):
+            return super().gains(a, b, rule, triangle, threads)
         if _is_first_query(a, b):
             return self._pair_by_pair(a, b, rule, threads)
         if _is_first_query(b, a):
@@ -54,7 +57,8 @@ class CpuBackend(Backend):
                 sweep(a, body_a, b, outliers_b, source, False, gains.T, threads)
             lengths = a.lengths[outliers_a]
             one_by_one = (_LONE_SET + _LONE_CELL * lengths).sum() / (1 + triangle)
-            if max(lengths.max(initial=0), lengths.sum() / source.variant.lanes) * _SWEEP_ROW < one_by_one:
+            in_lanes = max(lengths.max(initial=0), lengths.sum() / source.variant.lanes) * _SWEEP_ROW
+            if in_lanes < one_by_one and not (rule.timing and skips(rule.timing, a, b)):
                 sweep(a, outliers_a, b, outliers_b, source, False, gains.T, threads)
             else:
                 i, j = np.repeat(outliers_a, len(outliers_b)), np.tile(outliers_b, len(outliers_a))
@@ -106,6 +110,16 @@ class CpuBackend(Backend):
             target[...] = source
         else:
             output.transpose(source.T, np.asarray(target))
+
+
+def _is_mostly_out_of_reach(a: Block, b: Block, rule: GainRule) -> bool:
+    """Whether the pairs are quicker one by one, which skips cells, than in a sweep of all their cells."""
+    if rule.timing is None or not skips(rule.timing, a, b):
+        return False
+    # Each streamed set meets at least one strip of each sequence.
+    least = np.minimum(a.lengths, pairs.STRIP).sum() * _LONE_CELL + len(a) * _LONE_SET
+    one_by_one = rule.timing.cells_in_reach(a, b) * _LONE_CELL + least * len(b.sizes)
+    return one_by_one < len(a.sizes) * len(b.sizes) * _SWEEP_ROW / pairs.LANES
 
 
 def _is_first_query(queries: Block, corpus: Block) -> bool:

@@ -33,7 +33,7 @@ _FEWEST_PAIRS = 64  # fewer pairs would save less time than loading this kernel 
 
 def suits(a: Block, rule: GainRule) -> bool:
     plain = a.weights is None and isinstance(rule.source, Formula) and rule.constant_credit is not None
-    return plain and rule.largest * MAX_LENGTH < 2**31
+    return plain and rule.timing is None and rule.largest * MAX_LENGTH < 2**31
 
 
 def gains(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule) -> NDArray[np.int64]:

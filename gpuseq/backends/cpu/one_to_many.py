@@ -67,7 +67,7 @@ def suits(a: Block, b: Block, rule: GainRule) -> bool:
     """The sizes of the sets of `b` are found by counting their codes, so none may have been left out."""
     if a.weights is not None or not isinstance(rule.source, Formula) or rule.constant_credit is None:
         return False
-    if len(a.codes) > _USUAL_ITEMS * len(a):
+    if len(a.codes) > _USUAL_ITEMS * len(a) or rule.timing is not None:
         return False
     whole = b.prepared.get("has every code", lambda: len(b.codes) == np.maximum(b.sizes, 1).sum())
     fits = (

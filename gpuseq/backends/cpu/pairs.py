@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Index, Sets, counting, index_strip
-from gpuseq.backends.cpu.prepared import kept_side, sets_of
+from gpuseq.backends.cpu.prepared import kept_side, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
-from gpuseq.backends.cpu.sources import Side, Variant, column_side, computed, gain_functions, row_side
+from gpuseq.backends.cpu.sources import Side, Variant, computed, gain_functions, row_side
+from gpuseq.backends.cpu.timing import first_beyond
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
@@ -50,7 +51,7 @@ def gains(
 
 
 class Workspace(NamedTuple):
-    side: Side  # the keys and credits of the strip's sets, by cell
+    side: Side  # that of the strip's sets, by cell
     cell_sets: NDArray[np.int32]  # the set in each cell, or -1
     counts: NDArray  # each cell's intersection size with one streamed set
     column: NDArray  # the strip's part of the latest column of G
@@ -78,10 +79,7 @@ def arguments(
     """The kernel's variant for sequences of `a` up to `longest`, and what it needs on the calling thread."""
     highest = rule.largest * (min((longest or a.longest) + LANES, STRIP) + 1)
     source = computed(a, b, rule, np.dtype(np.int32 if highest < 2**31 else np.int64))
-    side, streamed = (
-        kept_side(a, ("pairs",), source, row_side),
-        kept_side(b, ("streamed",), source, column_side),
-    )
+    side, streamed = kept_side(a, ("pairs",), source, row_side), streamed_side(a, b, source)
     work = _workspace(source.variant, a, side, b)
     return source.variant, Arguments(
         sets_of(a), side, sets_of(b), streamed, source.table, slots_for(a), work, stop
@@ -91,7 +89,7 @@ def arguments(
 def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
     items = scratch("items", min(len(a.codes), a.vocabulary) + 1, np.uint32)
     return Workspace(
-        Side(scratch("keys", STRIP, side.keys.dtype), scratch("credits", STRIP, variant.state)),
+        Side(*(scratch(name, STRIP, array.dtype) for name, array in side._asdict().items())),
         scratch("cell_sets", STRIP, np.int32),
         scratch("counts", STRIP, variant.counter),
         scratch("rises", STRIP, variant.state),
@@ -114,6 +112,10 @@ def _enter_strip(a: Sets, side: Side, first: int, rows: int, slots: Any, work: W
             work.cell_sets[cell], work.side.keys[cell] = first + row if row < rows else -1, side.keys[s]
             if len(side.credits):
                 work.side.credits[cell] = side.credits[s]
+            if len(side.ticks):
+                work.side.ticks[cell] = side.ticks[s]
+            if len(side.ranks):
+                work.side.ranks[cell] = side.ranks[s]
     held = work.cell_sets[: depth * LANES]
     return index_strip(a, held, _GROUP_BYTES, slots, work.strip, start, start)[0]
 
@@ -122,18 +124,24 @@ def _enter_strip(a: Sets, side: Side, first: int, rows: int, slots: Any, work: W
 def _kernel(variant: Variant) -> Any:
     state, (column_of, gain) = variant.state.type, gain_functions(variant)
     count = counting(variant.counter, variant.weighted, _GROUP_BYTES, False)
+    has_reach = variant.time.reach
 
     @inlined(variant=variant)
     def sweep_strip(
-        rows: int, b: Sets, streamed: Side, start: int, end: int, table: Any, slots: Any, work: Workspace
-    ) -> None:
-        """Turn `borders` from the row of G above the strip into the strip's last row."""
-        depth, zero, corner = (rows + LANES - 1) // LANES, splat(0, state, LANES), 0
+        rows: int, b: Sets, streamed: Side, start: int, first: int, end: int, table: Any, slots: Any,
+        work: Workspace,
+    ) -> None:  # fmt: skip
+        """Turn `borders` from the row of G above the strip into the strip's last row.
+
+        The streamed sequence begins at set `start`, and the strip gains nothing before its set `first`.
+        """
+        depth, zero = (rows + LANES - 1) // LANES, splat(0, state, LANES)
+        corner = work.borders[np.uint64(first - start - 1)] if first > start else 0
         cells, last_lane = depth * LANES, np.uint64((rows - 1) // depth)
         last_cell, floor = np.uint64((rows - 1) % depth * LANES) + last_lane, zero
         for cell in range(0, cells, LANES):
             store(work.column, cell, zero)
-        for s in range(start, end):
+        for s in range(first, end):
             count(work.counts, work.side.keys, np.int64(0), cells, b, s, slots, work.strip, work.notes)
             column, above = column_of(streamed, table, s), work.borders[np.uint64(s - start)]
             rise = splat(above - corner, state, LANES)
@@ -157,9 +165,7 @@ def _kernel(variant: Variant) -> Any:
         for k in range(len(rows_b)):
             query = rows_a[min(k, len(rows_a) - 1)]
             start, end = b.sequence_offsets[rows_b[k]], b.sequence_offsets[rows_b[k] + 1]
-            for j in range(end - start):
-                work.borders[j] = 0
-            limit = a.sequence_offsets[query + 1]
+            limit, known = a.sequence_offsets[query + 1], start
             for first in range(a.sequence_offsets[query], limit, STRIP):
                 if is_raised(stop):
                     break
@@ -168,8 +174,17 @@ def _kernel(variant: Variant) -> Any:
                     for code in work.strip.items[:found]:
                         slots[code] = 0
                     indexed, found = first, _enter_strip(a, side, first, rows, slots, work)
-                sweep_strip(rows, b, streamed, start, end, table, slots, work)
-            gains[k] = work.borders[end - start - 1] if end > start else 0
+                near, far = start, end
+                if has_reach and rows < limit - a.sequence_offsets[query]:
+                    near = first_beyond(streamed, start, end, 1, np.int64(side.ranks[first]))
+                    far = first_beyond(streamed, near, end, 0, np.int64(side.ranks[first + rows - 1]))
+                # Beyond the sets that were in reach so far, a row of G stays level.
+                level = work.borders[known - start - 1] if known > start else 0
+                for j in range(known - start, far - start):
+                    work.borders[np.uint64(j)] = level
+                known = far
+                sweep_strip(rows, b, streamed, start, near, far, table, slots, work)
+            gains[k] = work.borders[known - start - 1] if known > start else 0
         for code in work.strip.items[:found]:
             slots[code] = 0
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets
-from gpuseq.backends.cpu.sources import Side, Source
+from gpuseq.backends.cpu.sources import Side, Source, column_side
+from gpuseq.backends.cpu.timing import reaches
 from gpuseq.measure.blocks import Block
 
 _UNWEIGHTED = np.empty(0, np.int64)
@@ -27,4 +28,14 @@ def sets_of(block: Block) -> Sets:
 
 def kept_side(block: Block, name: tuple, source: Source, build: Callable[[Block, Source], Side]) -> Side:
     """Build a `Side` once for each rule. A weak reference lets the rule's table die before the block."""
-    return block.prepared.get_bulky((*name, source.variant), lambda: build(block, source), ref(source.rule))
+    depends_on = ref(source.rule), source.factor if source.variant.time.ticks else 1
+    return block.prepared.get_bulky((*name, source.variant), lambda: build(block, source), depends_on)
+
+
+def streamed_side(rows: Block, columns: Block, source: Source) -> Side:
+    side, timing = kept_side(columns, ("streamed",), source, column_side), source.rule.timing
+    return (
+        side._replace(reaches=reaches(rows, columns, timing))
+        if timing and source.variant.time.reach
+        else side
+    )

@@ -14,10 +14,12 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from gpuseq.backends.cpu.timing import TimeTests, stamps, with_time
 from gpuseq.measure import costs
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule, SmallTable
 from gpuseq.measure.sources import Formula, Table, ranks
+from gpuseq.measure.timing import Timeline
 from gpuseq.simd.compiling import inlined
 from gpuseq.simd.lookups import CAN_SHUFFLE, SHUFFLE_ENTRIES, gather, shuffle, shuffle_layout
 from gpuseq.simd.vectors import Vector, convert, elementwise, load, operation, splat
@@ -37,6 +39,7 @@ class Variant(NamedTuple):
     formula: str = ""
     flipped: bool = False
     entries: int = 0
+    time: TimeTests = TimeTests()
 
     @property
     def lanes(self) -> int:
@@ -44,10 +47,13 @@ class Variant(NamedTuple):
 
 
 class Side(NamedTuple):
-    """For each set of one side, the key under which a source finds its costs, and its credit."""
+    """For each set of one side, the key under which a source finds its costs, its credit and its time."""
 
     keys: NDArray
     credits: NDArray
+    ticks: NDArray
+    ranks: NDArray
+    reaches: NDArray[np.int32] = np.empty(0, np.int32)  # by rank, and only for the side that streams past
 
 
 class Source(NamedTuple):
@@ -58,6 +64,10 @@ class Source(NamedTuple):
     table: NDArray
     small: SmallTable | None = None
 
+    @property
+    def factor(self) -> int:
+        return 1 if self.small is None else self.small.factor
+
 
 def choose(rows: Block, columns: Block, rule: GainRule) -> Source:
     """The fastest source for sweeping `columns` past a panel of `rows`."""
@@ -66,9 +76,14 @@ def choose(rows: Block, columns: Block, rule: GainRule) -> Source:
     if CAN_SHUFFLE and few and plain and (np.maximum(rows.distinct_sizes, 1) + 1).sum() <= SHUFFLE_ENTRIES:
         small = SmallTable.of(rule, rows.distinct_sizes, columns.distinct_sizes)
         short = min(rows.lengths.max(), columns.lengths.max()) <= 1 << 16
+        if (timing := rule.timing) is not None:
+            small = small.divisible_into(timing.tick_factor(rows), timing.tick_factor(columns))
+            has_few_times = max(len(Timeline.of(side).times) for side in (rows, columns)) < 1 << 16
+            short &= has_few_times and (not timing.cost or rule.largest // small.factor < 1 << 15)
         narrow = short and small.gains.max() < 1 << 16
         table = shuffle_layout(small.gains.astype(np.uint16 if narrow else np.int32))
-        variant = Variant("shuffle", np.dtype(np.uint8), table.dtype, entries=table.shape[1])
+        time = TimeTests.of(timing, rows, columns, 8 * table.itemsize, small.factor)
+        variant = Variant("shuffle", np.dtype(np.uint8), table.dtype, entries=table.shape[1], time=time)
         return Source(rule, variant, table, small)
     return computed(rows, columns, rule, np.dtype(np.int32 if rule.largest < 2**31 else np.int64))
 
@@ -82,10 +97,11 @@ def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> So
     counters = (np.int32, np.int64) if weighted or state == np.int64 else (np.uint8, np.uint16, np.int32)
     counter = next(np.dtype(kind) for kind in counters if most_common <= np.iinfo(kind).max)
     common = counter, state, weighted, rule.credit_a.sizes is not None or state == np.int64
+    time = TimeTests.of(rule.timing, rows, columns, 8 * state.itemsize)
     if isinstance(source, Table):
-        return Source(rule, Variant("table", *common), source.values)
+        return Source(rule, Variant("table", *common, time=time), source.values)
     assert isinstance(source, Formula)
-    return Source(rule, Variant("formula", *common, source.name, source.flipped), _NO_TABLE)
+    return Source(rule, Variant("formula", *common, source.name, source.flipped, time=time), _NO_TABLE)
 
 
 def row_side(block: Block, source: Source) -> Side:
@@ -93,22 +109,31 @@ def row_side(block: Block, source: Source) -> Side:
     rule, variant, _, small = source
     credits = (rule.credit_a(block.sizes) if variant.row_credits else np.empty(0)).astype(variant.state)
     keys = rule.source.keys_a(block.sizes) if small is None else small.starts[block.sizes]
-    return Side(keys.astype(np.int32) if variant.source == "table" else keys, credits)
+    return Side(
+        keys.astype(np.int32) if variant.source == "table" else keys, credits, *_stamps(block, source)
+    )
 
 
 def column_side(block: Block, source: Source) -> Side:
     """The `Side` of the block that streams past. Its credits include every constant part of the gain."""
     rule, variant, _, small = source
     if small is not None:
-        return Side(ranks(block.sizes, small.sizes_b) * variant.entries, np.empty(0, variant.state))
+        keys = ranks(block.sizes, small.sizes_b) * variant.entries
+        return Side(keys, np.empty(0, variant.state), *_stamps(block, source))
     constant = (0 if variant.row_credits else rule.credit_a.units[0]) - (costs.UNIT if variant.formula else 0)
     credits = rule.credit_b(block.sizes) + constant
-    return Side(rule.source.keys_b(block.sizes), credits.astype(variant.state))
+    return Side(rule.source.keys_b(block.sizes), credits.astype(variant.state), *_stamps(block, source))
+
+
+def _stamps(block: Block, source: Source) -> tuple[NDArray, NDArray]:
+    return stamps(block, source.rule.timing, source.variant.time, source.variant.state, source.factor)
 
 
 @cache
 def gain_functions(variant: Variant) -> tuple[Any, Any]:
     """`column(side, table, s)`, which prepares a set, and `gain(counts, side, cell, table, column)`."""
+    if any(variant.time):
+        return with_time(*gain_functions(variant._replace(time=TimeTests())), variant)
     lanes, state, row_credits = variant.lanes, variant.state.type, variant.row_credits
     entries, helper = variant.entries, inlined(variant=variant)
 

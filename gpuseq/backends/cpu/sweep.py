@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets, counting
 from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_CELLS, Panel, build
-from gpuseq.backends.cpu.prepared import kept_side, sets_of
+from gpuseq.backends.cpu.prepared import kept_side, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
-from gpuseq.backends.cpu.sources import Side, Source, Variant, column_side, gain_functions, row_side
+from gpuseq.backends.cpu.sources import Side, Source, Variant, gain_functions, row_side
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.sequences.ragged import cuts_of
@@ -57,11 +57,11 @@ def sweep(
     """
     if not len(members):
         return
-    variant, table, factor = source.variant, source.table, 1 if source.small is None else source.small.factor
+    variant, table, factor = source.variant, source.table, source.factor
     layout = ("panel", int(members[0]), len(members), variant.lanes)
     panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant.lanes))
     side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel))
-    streamed, lengths = kept_side(columns, ("streamed",), source, column_side), columns.lengths[sequences]
+    streamed, lengths = streamed_side(rows, columns, source), columns.lengths[sequences]
     cuts, tickets = cuts_of(lengths + _SETS_PER_SEQUENCE, _RUN_SETS), np.zeros(1, np.int64)
     longest_run = min(len(sequences), _RUN_SETS // _SETS_PER_SEQUENCE + 1), _RUN_SETS + int(lengths.max())
     # Flat, so that a transposed `gains` needs no kernel of its own.

@@ -14,6 +14,7 @@ from gpuseq.backends.cuda.gpu import Gpu
 from gpuseq.backends.cuda.layout import WARP
 from gpuseq.backends.cuda.runtime import Kernel, kernel
 from gpuseq.backends.cuda.strips import LINE_BYTES, packet_offsets, packets, padded_sets
+from gpuseq.backends.cuda.timing import timing_macros, timing_shared_bytes
 from gpuseq.backends.protocol import Array
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule, SmallTable
@@ -57,6 +58,10 @@ class Source(ABC):
     def arguments(self, gpu: Gpu) -> tuple:
         """The kernel's SOURCE_PARAMETERS."""
 
+    @property
+    def timing_macros(self) -> dict[str, int]:
+        return timing_macros(self.rule.timing, self.rows, self.columns, self.score)
+
     def _variant(
         self, gpu: Gpu, threads: int, blocks: int, shared_bytes: int, pauses: bool, **macros: object
     ) -> Variant:
@@ -65,9 +70,10 @@ class Source(ABC):
         A T4 or an RTX card has less shared memory than an H100. Where that holds fewer thread blocks, they
         are larger, and the multiprocessor keeps all its warps.
         """
-        if pauses:  # Pausing takes registers, which leaves room for fewer threads.
+        if pauses or self.rule.timing:  # Either takes registers, which leaves room for fewer threads.
             threads, blocks = threads // blocks * (blocks - 1), blocks - 1
-        fitting = max(1, gpu.shared_per_multiprocessor // (shared_bytes + _RESERVED_BYTES))
+        needed = shared_bytes + _RESERVED_BYTES + timing_shared_bytes(self.timing_macros, self.score)
+        fitting, macros = max(1, gpu.shared_per_multiprocessor // needed), macros | self.timing_macros
         gains = kernel(
             "gains.cu", "gains", THREADS=threads, PAUSES=int(pauses), SCORE=C_TYPES[self.score], **macros
         )
@@ -77,7 +83,8 @@ class Source(ABC):
 def choose_source(rows: Block, columns: Block, rule: GainRule) -> Source:
     """The quickest that suits these sets."""
     largest = max(rows.largest_size, columns.largest_size)
-    if rows.weights is None and len(rows.codes):
+    # In 32 bits, a difference in ticks has room for a sign.
+    if rows.weights is None and len(rows.codes) and (rule.timing is None or rule.largest < 2**31):
         if largest <= SmallSets.LARGEST:
             small = SmallSets(rows, columns, rule)
             if int(small.table.max()) * small.most_matches < 2**32:
@@ -96,13 +103,16 @@ class SmallSets(Source):
     def __init__(self, rows: Block, columns: Block, rule: GainRule) -> None:
         super().__init__(rows, columns, rule)
         small = SmallTable.of(rule, rows.distinct_sizes, columns.distinct_sizes, aligned=True)
+        if rule.timing is not None and rule.timing.cost:
+            small = small.divisible_into(1)
         self.table = small.gains[ranks(np.arange(columns.largest_size + 1), small.sizes_b)]
         self.scale, self._starts = small.factor, np.int64(int.from_bytes(small.starts.tobytes(), "little"))
         self.direct = False  # A strip's own items are few enough to fit in shared memory.
 
     def variant(self, gpu: Gpu, mask_bytes: int, pauses: bool) -> Variant:
         table_bytes = self.table.size * LINE_BYTES
-        staged = table_bytes + mask_bytes <= gpu.shared_per_block
+        room = gpu.shared_per_block - timing_shared_bytes(self.timing_macros, self.score)
+        staged = table_bytes + mask_bytes <= room
         # Bitmasks are added two at a time to the first, so an even count is hardly cheaper than the next.
         macros = {"SMALL_SETS": 1, "MOST_ITEMS": max(self.columns.most_codes | 1, 3), "STAGED": int(staged)}
         return self._variant(gpu, 640, 2, table_bytes + staged * mask_bytes, pauses, **macros)

@@ -13,6 +13,7 @@ from gpuseq.backends.cuda.layout import HEIGHTS, WARP, Layout, field, lay_out, r
 from gpuseq.backends.cuda.parts import Part
 from gpuseq.backends.cuda.sources import choose_source
 from gpuseq.backends.cuda.strips import LINE_BYTES, PACKET_ITEMS, Strips, build_strips
+from gpuseq.backends.cuda.timing import timing_arguments
 from gpuseq.backends.protocol import Array
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
@@ -111,7 +112,8 @@ class Sweep:
         lines = (self._rows.vocabulary + 1) * (LINE_BYTES if source.direct else 4)
         most_bands = self._budget.strips(lines + bool(crossed) * 2 * columns * source.score.itemsize)
         borders = [gpu.xp.empty((min(most_bands, crossed), columns), source.score) for _ in range(2)]
-        supplies = (*source.arguments(gpu), *scores, np.int64(source.scale), *screen)
+        times = timing_arguments(gpu, source.rule.timing, self._rows, source.columns, source.score)
+        supplies = (*source.arguments(gpu), *times, *scores, np.int64(source.scale), *screen)
         for chosen in layout.turns(most_bands):
             build = partial(self._build, chosen)
             name = "strips", source.direct, int(chosen[0]), len(chosen)

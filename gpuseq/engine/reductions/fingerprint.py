@@ -25,15 +25,22 @@ _SAMPLED_INTERSECTIONS = 64
 
 def fingerprints(job: Job) -> dict[str, str]:
     """A digest each of the data and of the measure."""
-    signatures = _item_signatures(job)
-    return {"data": _digest(_data(job, signatures)), "measure": _digest(_measure(job, signatures))}
+    own = _item_signatures(job.X, job.Y)
+    compared = (
+        own if job.measure.hierarchy is None else _item_signatures(*map(job.measure.compared, (job.X, job.Y)))
+    )
+    return {"data": _digest(_data(job, own)), "measure": _digest(_measure(job, compared))}
 
 
 def settings(measure: Measure) -> dict[str, Any]:
-    """The measure as JSON, with a word in place of each function and of the weights."""
+    """The measure as JSON, with a word in place of each function, the weights and the hierarchy."""
     named = ("kind", "cost", "insert", "delete", "normalize", "universe")
     values = {name: "function" if callable(value := getattr(measure, name)) else value for name in named}
-    return values | {"item_weights": None if measure.item_weights is None else "given"}
+    values["item_weights"] = None if measure.item_weights is None else "given"
+    # Other measures name neither, so their digests are those of the first release.
+    if measure.is_timed:
+        values |= {"time_cost": measure.time_cost, "window": measure.window}
+    return values if measure.hierarchy is None else values | {"hierarchy": "given"}
 
 
 def plain_ids(X: Sequences) -> list[str | float]:
@@ -47,10 +54,10 @@ def plain_ids(X: Sequences) -> list[str | float]:
     ]
 
 
-def _item_signatures(job: Job) -> dict[Hashable, int]:
+def _item_signatures(X: Sequences, Y: Sequences) -> dict[Hashable, int]:
     """For each item in use, the sum of a pseudorandom key of every set that holds it."""
     signatures: dict[Hashable, int] = {}
-    for seed, side in ((b"rows", job.X), (b"columns", job.Y)):
+    for seed, side in ((b"rows", X), (b"columns", Y)):
         keys = np.frombuffer(hashlib.shake_128(seed).digest(8 * len(side.set_sizes)), "<u8")
         sums = np.zeros(len(side.items), np.uint64)
         np.add.at(sums, side.codes, np.repeat(keys, side.set_sizes))
@@ -63,6 +70,9 @@ def _item_signatures(job: Job) -> dict[Hashable, int]:
 def _data(job: Job, signatures: dict[Hashable, int]) -> Iterator[Any]:
     for side in (job.X, job.Y):
         yield from (side.lengths, side.set_sizes, plain_ids(side))
+    if job.x.times is not None and job.y.times is not None:
+        # Adding 0 makes -0 the same as 0.
+        yield from ((times + 0.0).view(np.int64) for times in (job.x.times, job.y.times))
     # Other types may print differently next time. The signatures alone already settle every distance.
     yield sorted((key, repr(item) if type(item) in (str, int) else "") for item, key in signatures.items())
 
@@ -71,6 +81,8 @@ def _measure(job: Job, signatures: dict[Hashable, int]) -> Iterator[Any]:
     """A user's function counts by what it returns for the sizes in the data, whatever its name or code."""
     measure, rule = job.measure, job.passes[0].rule
     yield settings(measure)
+    if measure.hierarchy is not None:
+        yield sorted(signatures.values())
     if (weights := measure.item_weights) is not None:
         yield sorted((key, weights.get(item, UNSEEN_WEIGHT)) for item, key in signatures.items())
     sizes = np.union1d(job.x.distinct_sizes, job.y.distinct_sizes)

@@ -17,9 +17,9 @@ from tests.emulator import require
 H100 = SimpleNamespace(shared_per_block=227 << 10, shared_per_multiprocessor=228 << 10)
 
 
-def gains(size, mask_bytes=0, pauses=False, vocabulary=0, **options):
+def gains(size, mask_bytes=0, pauses=False, vocabulary=0, length=1, **options):
     """The kernel that the back end chooses for a set of this size."""
-    job = Job([[range(size)], *([[item]] for item in range(vocabulary))], None, Measure(**options))
+    job = Job([[range(size)] * length, *([[item]] for item in range(vocabulary))], None, Measure(**options))
     return choose_source(job.x, job.x, job.passes[0].rule).variant(H100, mask_bytes, pauses).kernel
 
 
@@ -34,6 +34,12 @@ KERNELS = {
     "weights": gains(3, item_weights={0: 2}),
     "64 bits": gains(300, cost="lift", universe=1000, insert=5000),
     "weights in 64 bits": gains(3, cost="cosine", item_weights={0: 2}, insert=5000),
+    **{f"{size} items with a time cost": gains(size, time_cost=0.01) for size in (7, 20)},
+    **{
+        f"{size} items in a window": gains(size, length=2048, time_cost=0.1, window=9)
+        for size in (7, 20, 300)
+    },
+    "weights in a window, in 64 bits": gains(3, item_weights={0: 2}, insert=5000, time_cost=1, window=9),
     **{f"{size} items with pauses": gains(size, pauses=True) for size in (7, 20, 300)},
     **{
         name: kernel("prepare.cu", name)
