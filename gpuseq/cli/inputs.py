@@ -33,6 +33,9 @@ class InputOptions:
         str | None, _input("A table's column of ids. A column may be given by position, from 0.", "COLUMN")
     ] = None
     time: Annotated[str | None, _input("A table's column of times, or row for their order.", "COLUMN")] = None
+    stop: Annotated[
+        str | None, _input("The column where intervals end; sets are then the active items.", "COLUMN")
+    ] = None
     item: Annotated[list[str] | None, _input("A table's column of items; may be repeated.", "COLUMN")] = None
     steps: Annotated[
         list[str] | None, _input("A wide table's columns, one for each set; may be repeated.", "FIRST:LAST")
@@ -41,7 +44,16 @@ class InputOptions:
         str | None, _input("A table's column of classes; for SPMF, first or none.", "COLUMN")
     ] = None
     item_separator: Annotated[str | None, _input("What separates the items within a cell.", "TEXT")] = None
-    period: Annotated[str | None, _input("Make one set of each day, week or month.", "NAME")] = None
+    period: Annotated[
+        str | None, _input("Make one set of each day, week, month, quarter, year, 7d or 7 units.", "NAME")
+    ] = None
+    origin: Annotated[
+        str | None, _input("What times count from: a column, or first, last or calendar.", "COLUMN")
+    ] = None
+    between: Annotated[
+        tuple[str, str] | None,
+        _input("Keep the sets from START up to STOP: times from the origin, dates, or inf.", "START STOP"),
+    ] = None
     date_format: Annotated[
         str | None, _input("Such as %d/%m/%Y; or unix, unix-ms, excel or number.", "PATTERN")
     ] = None
@@ -75,4 +87,16 @@ class InputOptions:
 
         fields = dataclasses.asdict(self)
         fields["item_names"] = not fields.pop("raw_items") and (self.item_names or True)
-        return read_with_notes(path, Options(**fields))
+        bounds = fields.pop("between")
+        X, notes = read_with_notes(path, Options(**fields))
+        if bounds:
+            count, X = len(X.set_sizes), X.between(*map(_number_or_date, bounds))
+            notes["between"] = f"{' and '.join(bounds)}, which keeps {len(X.set_sizes):,} of {count:,} sets"
+        return X, notes
+
+
+def _number_or_date(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text

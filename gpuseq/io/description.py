@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.sequences import Sequences
+from gpuseq.io.stored_times import absolute_times
+from gpuseq.sequences import Sequences, ragged
 from gpuseq.support.text import item_name, visible
 
 SHOWN_VALUES, SHOWN_SEQUENCES, LINE_WIDTH = 8, 3, 100
@@ -27,16 +28,39 @@ def contents(X: Sequences) -> dict[str, str]:
     if X.labels is not None:
         classes = Counter(map(str, X.labels))
         facts["labels"] = f"{len(classes):,} classes: {_counted(classes.most_common(SHOWN_VALUES))}"
-    return facts
+    return facts | _time_facts(X)
 
 
-def _distribution(counts: NDArray) -> str:
-    if not len(counts):
+def _time_facts(X: Sequences) -> dict[str, str]:
+    if X.times is None or not len(X.times):
+        return {}
+    if not X.has_times:
+        return {"time span": f"unknown: {np.count_nonzero(np.isnan(X.times)):,} sets have no time"}
+    absolute, unit = absolute_times(X)[0], " days" * X.dated
+    first, last = (str(time).replace("T", " ") for time in (absolute.min(), absolute.max()))
+    offsets, filled = X.sequence_offsets, X.lengths > 0
+    since = f"{_number(X.times.min())} to {_number(X.times.max())}{unit} from the sequences' origins"
+    return {
+        "time span": f"{first} to {last}; {since}",
+        "duration": _distribution(X.times[offsets[1:][filled] - 1] - X.times[offsets[:-1][filled]], unit),
+        "gaps": _distribution(np.diff(X.times)[ragged.positions(offsets)[1:] > 0], unit),
+    }
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _distribution(values: NDArray, unit: str = "") -> str:
+    if not len(values):
         return "none"
-    least, median, most, largest = np.quantile(counts, [0, 0.5, 0.9, 1], method="inverted_cdf").tolist()
-    empty = f"; {np.count_nonzero(counts == 0):,} empty" if least == 0 else ""
-    spread = f"min {least:,}, median {median:,}, 90% up to {most:,}, max {largest:,}"
-    return f"mean {counts.mean():,.1f}, {spread}{empty}"
+    least, median, most, largest = map(_number, np.quantile(values, [0, 0.5, 0.9, 1], method="inverted_cdf"))
+    spread = f"min {least}, median {median}, 90% up to {most}, max {largest}"
+    if values.dtype.kind == "f":
+        return f"mean {_number(values.mean())}{unit}, {spread}"
+    return f"mean {values.mean():,.1f}, {spread}" + f"; {np.count_nonzero(values == 0):,} empty" * (
+        least == "0"
+    )
 
 
 def _counted(values: Iterable[tuple[Any, int]]) -> str:

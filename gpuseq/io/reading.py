@@ -14,12 +14,13 @@ from gpuseq.io.formats.text import first_data_line, inner_extension, named, read
 from gpuseq.io.options import FORMATS, ColumnName, ColumnNames, Options
 from gpuseq.io.paths import Paths, find_files, item_names_beside, partitions_of, short_names
 from gpuseq.io.tables.assembly import assemble, refuse_other_types
-from gpuseq.io.tables.columns import Column, joined
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import NAME_COLUMNS, by_position
 from gpuseq.io.values import listed
-from gpuseq.sequences import Sequences, replaced
+from gpuseq.sequences import Sequences, one_per_sequence, replaced
 from gpuseq.sequences.ids import are_positions
+from gpuseq.sequences.joining import end_to_end
+from gpuseq.sequences.times import ORIGINS
 from gpuseq.support.text import excerpt
 
 _EXTENSIONS = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
@@ -44,11 +45,13 @@ def read(
     *,
     sequence: ColumnName | None = None,
     time: ColumnName | None = None,
+    stop: ColumnName | None = None,
+    origin: ColumnName | None = None,
     item: ColumnNames | None = None,
     steps: ColumnNames | None = None,
     label: ColumnName | None = None,
     item_separator: str | None = None,
-    period: str | None = None,
+    period: str | float | None = None,
     date_format: str | None = None,
     missing: str = "error",
     header: bool | None = None,
@@ -58,8 +61,8 @@ def read(
 ) -> Sequences:
     """Read sequences of sets from a file, a folder and its subfolders, a glob pattern or a list of those.
 
-    A table of events needs `sequence`, `time` and `item`, and a wide table `steps`. Those,
-    `item_separator`, `period`, `date_format` and `missing` mean what they do in `from_events`.
+    A table of events needs `sequence`, `time` and `item`, and a wide table `steps`. Those, `stop`,
+    `origin`, `period`, `item_separator`, `date_format` and `missing` mean what they do in `from_events`.
 
     Args:
         path: The files. Text files may be gzipped or zipped. The rows of several tables make one table.
@@ -121,9 +124,11 @@ def _read_file(
 ) -> Sequences | Events:
     with _blaming(file):
         format = notes["format"] = options.format or _recognise(file, options)
-        part = _parse(file, format, partitions, options)
+        part = _parse(file, format, partitions, options, notes)
         if isinstance(part, Sequences) and not options.columns and (options.period or options.item_separator):
             raise ValueError("it is not a table of events, so period= and item_separator= do not apply to it")
+        if isinstance(part, Sequences) and options.origin in ORIGINS:
+            part = part.with_origin(options.origin)
     if isinstance(part, Events):
         locate = part.locate
         part.locate = lambda row: f"{file}, {locate(row)}"
@@ -173,7 +178,9 @@ def _recognise(file: Path, options: Options) -> str:
     )
 
 
-def _parse(file: Path, format: str, partitions: dict[str, Any], options: Options) -> Sequences | Events:
+def _parse(
+    file: Path, format: str, partitions: dict[str, Any], options: Options, notes: dict[str, str]
+) -> Sequences | Events:
     # The readers of tables load Arrow, which the other formats need not wait for.
     match format:
         case "csv" | "tsv":
@@ -193,7 +200,7 @@ def _parse(file: Path, format: str, partitions: dict[str, Any], options: Options
         case "benson":
             return benson.parse_benson(text)
         case "spmf":
-            return spmf.parse_spmf(text, options.label, use_names=options.item_names is True)
+            return spmf.parse_spmf(text, options.label, options.item_names is True, notes)
         case "baskets":
             return baskets.parse_baskets(text, named="baskets" in (options.format, inner_extension(file)))
         case "json":
@@ -214,18 +221,15 @@ def _concatenated(parts: list[Sequences], files: list[Path]) -> Sequences:
     """The sequences of several files. Ids that would repeat get their file's name in front."""
     if len(parts) == 1:
         return parts[0]
-    ids = labels = None
+    ids = None
     if not all(are_positions(X.ids) for X in parts):
         ids = [id for X in parts for id in listed(X.ids)]
         if len(set(map(str, ids))) < len(ids):
             ids = [f"{name}/{id}" for name, X in zip(short_names(files), parts, strict=True) for id in X.ids]
-    if any(X.labels is not None for X in parts):
-        labels = [
-            label for X in parts for label in ([None] * len(X) if X.labels is None else listed(X.labels))
-        ]
-    items = joined([Column(X.codes, list(X.items)) for X in parts])
-    if len(set(map(str, items.values))) < len(items.values):
+    items = {item for X in parts for item in X.items}
+    if len(set(map(str, items))) < len(items):
         refuse_other_types([X.items for X in parts], "items")
-    lengths, sizes = np.concatenate([X.lengths for X in parts]), np.concatenate([X.set_sizes for X in parts])
-    whole = Sequences.from_codes(lengths, sizes, items.codes, items.values, ids, labels)
-    return replaced(whole, explicit_ids=ids is not None and any(X.explicit_ids for X in parts))
+    count, explicit = sum(map(len, parts)), ids is not None and any(X.explicit_ids for X in parts)
+    return end_to_end(
+        parts, np.arange(count) if ids is None else one_per_sequence(ids, count, "ids"), explicit
+    )

@@ -6,11 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseq.io.csv_output import as_text, clean, write_csv
 from gpuseq.io.formats.nested_json import write_json
 from gpuseq.io.formats.spmf import write_spmf
-from gpuseq.io.tables.columns import BLANK, Column
+from gpuseq.io.options import Options
+from gpuseq.io.stored_times import absolute_times
+from gpuseq.io.tables.assembly import assemble
+from gpuseq.io.tables.columns import BLANK, Column, Typed
+from gpuseq.io.tables.events import Events
+from gpuseq.io.tables.header import WRITTEN_EXTRAS
 from gpuseq.io.values import listed
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.packing import SequencesLike, pack
@@ -36,13 +42,13 @@ def write(X: SequencesLike, path: str | os.PathLike[str], format: str | None = N
         X: The sequences.
         path: The file. Its extension gives the format, and `.txt` stands for SPMF.
         format: "parquet", "spmf", "json" or "jsonl", which `read` turns back into the same sequences,
-            ids and labels; or "csv" or "tsv", for the table of `to_events`.
+            ids, labels and times; or "csv" or "tsv", for the table of `to_events`.
     """
     format, X = output_format(path, format), pack(X)
     if format in ("csv", "tsv"):
         columns = event_columns(X, lambda value: clean(as_text(value)))
-        cells = (np.fromiter([*column.values, None], object)[column.codes] for column in columns.values())
-        write_csv(path, columns, zip(*cells, strict=True), "," if format == "csv" else "\t")
+        rows = zip(*map(_cells, columns.values()), strict=True)
+        write_csv(path, columns, rows, "," if format == "csv" else "\t")
         return
     with replacing(path) as draft:
         if format == "parquet":
@@ -57,7 +63,20 @@ def write(X: SequencesLike, path: str | os.PathLike[str], format: str | None = N
                 write_json(X, file, lines=format == "jsonl")
 
 
-def event_columns(X: Sequences, read_as: Callable[[Any], str] = str) -> dict[str, Column]:
+def _cells(column: Column | Typed) -> NDArray:
+    if isinstance(column, Typed):
+        distinct, codes = np.unique(column.values, return_inverse=True)
+        is_date = distinct.dtype.kind == "M"
+        values = (
+            [text.replace("T", " ") for text in distinct.astype(str).tolist()]
+            if is_date
+            else distinct.tolist()
+        )
+        column = Column(np.where(column.absent, BLANK, codes), values)
+    return np.fromiter([*column.values, None], object)[column.codes]
+
+
+def event_columns(X: Sequences, read_as: Callable[[Any], str] = str) -> dict[str, Column | Typed]:
     """A row for each item of each set. An empty set or sequence has one row, with blanks.
 
     `read_as` gives the text that a value reads back as. Values that would merge or vanish are refused.
@@ -78,13 +97,39 @@ def event_columns(X: Sequences, read_as: Callable[[Any], str] = str) -> dict[str
     # An empty sequence is given a set, and an empty set an item, both blank.
     no_sets = X.sequence_offsets[:-1][lengths == 0]
     sizes = np.insert(X.set_sizes, no_sets, 0)
-    times = np.insert(ragged.positions(X.sequence_offsets), no_sets, BLANK)
     codes = np.insert(X.codes, ragged.offsets_of(sizes)[:-1][sizes == 0], BLANK)
     rows = np.maximum(sizes, 1)
     owners = np.repeat(np.repeat(np.arange(len(X), dtype=np.int32), np.maximum(lengths, 1)), rows)
-    columns = {
-        "sequence": Column(owners, ids),
-        "time": Column(np.repeat(times, rows).astype(np.int32), list(range(lengths.max(initial=0)))),
-        "item": Column(codes, list(X.items)),
-    }
-    return columns if X.labels is None else columns | {"label": Column(owners, listed(X.labels))}
+
+    def of_sets(values: NDArray) -> Typed:
+        return Typed(np.repeat(np.insert(values, no_sets, 0), rows), (lengths == 0)[owners])
+
+    positions = ragged.positions(X.sequence_offsets)
+    times, origins = absolute_times(X) if X.has_times else (positions, None)
+    columns: dict[str, Any] = {"sequence": Column(owners, ids), "time": of_sets(times)}
+    columns["item"] = Column(codes, list(X.items))
+    if X.labels is not None:
+        columns["label"] = Column(owners, listed(X.labels))
+    if origins is not None and not _reads_back(X, columns, read_as):
+        columns[WRITTEN_EXTRAS["position"]] = of_sets(positions)
+    if origins is not None and (times[positions == 0] != origins[lengths > 0]).any():
+        columns[WRITTEN_EXTRAS["origin"]] = Typed(origins[owners], np.zeros(len(owners), bool))
+    return columns
+
+
+def _reads_back(X: Sequences, columns: dict[str, Any], read_as: Callable[[Any], str]) -> bool:
+    """Whether the rows give the same sets when they are read like those of any table.
+
+    They do not if two sets share a time, if a set is empty, or if a value such as the id NA or the time
+    20240131 would be taken for something else.
+    """
+    ids, times, items = columns["sequence"], columns["time"], columns["item"]
+    # Reading reorders its columns in place.
+    ids, items = (Column(c.codes.copy(), list(map(read_as, c.values))) for c in (ids, items))
+    times, used = times._replace(values=times.values.copy()), set(items.compact().values)
+    try:
+        back = assemble([Events(ids, times, [items], None, str)], Options(), {})
+    except ValueError:
+        return False
+    same_sets = len(back.set_offsets) == len(X.set_offsets) and set(back.items) == used
+    return not len(X) or (same_sets and back.has_times and back.dated == X.dated)

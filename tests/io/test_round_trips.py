@@ -84,7 +84,7 @@ def test_parquet_layout_version_1_opens_and_a_later_one_is_refused(tmp_path):
     columns, path = {"id": ["a"], "sets": [[['"7"', "7"], ['{"tuple": [1]}']]]}, tmp_path / "a.parquet"
     pq.write_table(pa.table(columns, metadata={"gpuseq": '{"version": 1, "json": ["sets"]}'}), path)
     assert by_id(gpuseq.read(path)) == {"a": [{"7", 7}, {(1,)}]}
-    pq.write_table(pa.table(columns, metadata={"gpuseq": '{"version": 2}'}), path)
+    pq.write_table(pa.table(columns, metadata={"gpuseq": '{"version": 3}'}), path)
     with pytest.raises(ValueError, match="upgrade"):
         gpuseq.read(path)
 

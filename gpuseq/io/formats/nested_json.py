@@ -4,12 +4,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any, TextIO
 
 import numpy as np
 
 from gpuseq.io.options import Options
+from gpuseq.io.stored_times import time_fields, with_time_fields, with_unknown_times
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import Header
 from gpuseq.io.values import has_own_ids, listed
@@ -91,7 +93,8 @@ def _from_records(records: list, options: Options, locate: Callable[[int], str])
         if not isinstance(record, dict):
             raise ValueError(f"{locate(row)}: expected an object, but got {excerpt(record)}")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
-    others = {"sets"} if "sets" in keys and not options.columns else set(keys) - {"id", "label"}
+    is_own = "sets" in keys and (not options.columns or "dated" in keys)
+    others = {"sets"} if is_own else set(keys) - {"id", "label"}
     if records and others not in ({"sets"}, {"sequence"}):
         from gpuseq.io.tables.arrow import events_of
 
@@ -102,7 +105,13 @@ def _from_records(records: list, options: Options, locate: Callable[[int], str])
     for row, sequence in enumerate(sequences):
         if not isinstance(sequence, list):
             raise ValueError(f"{locate(row)}: expected a list of sets, but got {excerpt(sequence)}")
-    return pack(sequences, columns.get("id"), columns.get("label"))
+    X = pack(sequences, columns.get("id"), columns.get("label"))
+    if "times" in keys and "dated" not in keys:
+        # These are a user's own absolute times. If they are no times at all, the sets still have an order.
+        with suppress(TypeError, ValueError, OverflowError):
+            return pack(X, times=columns["times"])
+        return with_unknown_times(X)
+    return with_time_fields(X, columns)
 
 
 def _entries(collection: Any) -> Any:
@@ -119,7 +128,7 @@ def _is_split(value: Any) -> bool:
 
 
 def write_json(X: Sequences, file: TextIO, lines: bool) -> None:
-    """A sequence a line: a list of sets, or an object if there are ids, labels or markers to keep."""
+    """A sequence a line: a list of sets, or an object if there are ids, labels, times or markers to keep."""
     fields = {"id": listed(X.ids)} if has_own_ids(X) else {}
     if X.labels is not None:
         fields["label"] = listed(X.labels)
@@ -128,6 +137,7 @@ def write_json(X: Sequences, file: TextIO, lines: bool) -> None:
             raise TypeError(
                 f"JSON cannot hold a {type(value).__name__} such as {excerpt(value)}: write Parquet"
             )
+    fields |= time_fields(X)
     members = np.fromiter(X.items, object)[X.codes].tolist()
     as_objects = bool(fields) or _has_markers(X)
     file.write("" if lines else "[\n")

@@ -1,7 +1,8 @@
 """Parquet: tables of events, and gpuseq's own layout, which keeps `Sequences` whole.
 
 That layout has a row for each sequence, with the columns `id`, `sets` (lists of lists of items)
-and, if there are labels, `label`. Under the key `gpuseq`, the schema's metadata holds the layout's
+and, if there are labels, `label`. From version 2, sequences with times have `times` (lists), `origin` and
+`dated`, as `Sequences` holds them. Under the key `gpuseq`, the schema's metadata holds the layout's
 `version` and, as `json`, the columns whose values have no one Arrow type and are stored as JSON text.
 It may also hold `explicit_ids`, which is false where the ids are default ones.
 Parquet's own checksums leave out the headers of its pages, so the file has one more, under
@@ -22,6 +23,7 @@ import pyarrow.parquet as pq
 
 from gpuseq.io.formats.nested_json import load_json
 from gpuseq.io.options import Options
+from gpuseq.io.stored_times import TIME_FIELDS, with_stored_times
 from gpuseq.io.tables.arrow import events_of, native_array
 from gpuseq.io.tables.events import Events
 from gpuseq.io.tables.header import Header
@@ -29,7 +31,7 @@ from gpuseq.io.values import check_version, listed, tagged, untagged
 from gpuseq.sequences import Sequences, replaced
 from gpuseq.sequences.ids import are_positions
 
-VERSION = 1
+VERSION = 2
 _CHECKSUM = b"gpuseq.checksum"
 
 
@@ -47,6 +49,9 @@ def write_parquet(X: Sequences, path: Path) -> None:
         items = items.cast(pa.large_string())
     sets = pa.LargeListArray.from_arrays(X.set_offsets, items.take(X.codes))
     columns["sets"] = pa.LargeListArray.from_arrays(X.sequence_offsets, sets)
+    if X.times is not None:
+        columns["times"] = pa.LargeListArray.from_arrays(X.sequence_offsets, X.times)
+        columns |= {"origin": X.origins, "dated": np.full(len(X), X.dated)}
     metadata = {"gpuseq": json.dumps({"version": VERSION, "json": as_json, "explicit_ids": X.explicit_ids})}
     table = pa.table(columns, metadata=metadata)
     with pq.ParquetWriter(path, table.schema, compression="zstd", write_page_checksum=True) as writer:
@@ -120,7 +125,7 @@ def _column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> pa.Chunke
 def _stored(
     cells_at: Callable[[int], pa.ChunkedArray], header: Header, schema: pa.Schema, options: Options
 ) -> Sequences:
-    layout = load_json((schema.metadata or {}).get(b"gpuseq", b'{"version": 1, "json": null}').decode())
+    layout = load_json((schema.metadata or {}).get(b"gpuseq", b'{"version": 2, "json": null}').decode())
     check_version(layout["version"], VERSION)
 
     def decoded(name: str, stored: list) -> list:
@@ -144,6 +149,11 @@ def _stored(
         column("id"),
         column(options.label if header.matches(options.label) else "label"),
     )
+    if layout["version"] > 1 and all(name in schema.names for name in TIME_FIELDS):
+        times, origins, dated = (cells_at(header.position(name)) for name in TIME_FIELDS)
+        flat, origins = (cells.cast(pa.float64()).to_numpy() for cells in (pc.list_flatten(times), origins))
+        lengths = pc.list_value_length(times).to_numpy()
+        X = with_stored_times(X, lengths, flat, origins, bool(pc.any(dated).as_py()))
     # Another program may have put ids of its own in the column, and kept the metadata.
     may_be_default = X.ids.dtype.kind == "i" or not len(X)
     explicit = layout.get("explicit_ids", not are_positions(X.ids)) or not may_be_default

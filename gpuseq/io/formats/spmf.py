@@ -1,25 +1,30 @@
 """SPMF's format: a line a sequence, in which -1 ends a set and -2 the sequence.
 
 What the format has no place for (ids, labels, the types of items) is written as JSON on one line
-that starts with `@GPUSEQ=`, which SPMF passes over.
+that starts with `@GPUSEQ=`, which SPMF passes over. So are times, from version 2: stamps such as `<5>` hold
+only whole numbers, and belong to a dialect that few of SPMF's algorithms take.
 """
 
 import json
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseq.io.formats.nested_json import load_json
 from gpuseq.io.formats.text import data_lines, named, typed
+from gpuseq.io.stored_times import TIME_FIELDS, time_fields, with_time_fields, with_unknown_times
 from gpuseq.io.tables.columns import factorize
 from gpuseq.io.values import check_version, has_own_ids, listed, tagged, untagged
 from gpuseq.sequences import Sequences, ragged
+from gpuseq.sequences.packing import pack
 from gpuseq.support.text import excerpt
 
-VERSION = 1
+VERSION = 2
 
 _EXTRAS = re.compile(r"^@GPUSEQ=(.*)$", re.MULTILINE)
 _ITEM_NAME = re.compile(r"^@ITEM=([^=\n]+)=(.*)$", re.MULTILINE)
@@ -40,7 +45,7 @@ def is_spmf(line: str) -> bool:
     return not {"-1", "-2"}.isdisjoint(line.split())
 
 
-def parse_spmf(text: str, label: object, use_names: bool) -> Sequences:
+def parse_spmf(text: str, label: object, use_names: bool, notes: dict[str, str]) -> Sequences:
     """`label` is "first" or "none" to say whether each line starts with its class, or None to look."""
     if label not in (None, "first", "none"):
         raise ValueError(f"label= (--label) must be first or none for an SPMF file, not {label!r}")
@@ -75,7 +80,23 @@ def parse_spmf(text: str, label: object, use_names: bool) -> Sequences:
         names = {typed(item): name.strip() for item, name in _ITEM_NAME.findall(text) if item != "-1"}
         names |= dict(enumerate(extras.get("items", ()), 1))
     vocabulary = named(list(items), names)
-    return Sequences.from_codes(lengths, sizes, codes[codes >= 0], vocabulary, extras.get("ids"), labels)
+    X = Sequences.from_codes(lengths, sizes, codes[codes >= 0], vocabulary, extras.get("ids"), labels)
+    if not (stamps := np.flatnonzero(codes == _NO_ITEM)).size:
+        return with_time_fields(X, extras)
+    if np.array_equal(np.searchsorted(ends, stamps), np.arange(len(ends))):
+        with suppress(ValueError, OverflowError):
+            return _with_stamps(X, token_codes[stamps], tokens)
+    notes["times"] = (
+        "only their order is known: each set needs one stamp, a number no less than the one before"
+    )
+    return with_unknown_times(X)
+
+
+def _with_stamps(X: Sequences, codes: NDArray, tokens: list[str]) -> Sequences:
+    distinct, places = np.unique(codes, return_inverse=True)
+    texts = [tokens[code][1:-1] for code in distinct.tolist()]
+    numbers = np.array([int(text) if text.isdigit() else float(text) for text in texts])
+    return pack(X, times=np.split(numbers[places], X.sequence_offsets[1:-1]))
 
 
 def _foreign_tokens(tokens: list[str], text: str) -> set[str]:
@@ -99,7 +120,7 @@ def _extras(text: str) -> dict[str, list]:
     check_version(extras.pop("version", None) if isinstance(extras, dict) else None, VERSION)
     if not all(isinstance(values, list) for values in extras.values()):
         raise ValueError(f"line {number}: expected lists of ids, labels and items")
-    return {name: list(map(untagged, values)) for name, values in extras.items()}
+    return {name: v if name in TIME_FIELDS else list(map(untagged, v)) for name, v in extras.items()}
 
 
 def _token_lines(text: str) -> tuple[list[int], list[list[str]]]:
@@ -144,8 +165,7 @@ def write_spmf(X: Sequences, file: TextIO) -> None:
         file.write("@ITEM=-1=|\n")
         if tuple(names) != X.items:
             extras["items"] = list(X.items)
-    if extras:
-        stored = {name: list(map(tagged, values)) for name, values in extras.items()}
+    if stored := {name: list(map(tagged, values)) for name, values in extras.items()} | time_fields(X):
         file.write(f"@GPUSEQ={json.dumps({'version': VERSION} | stored)}\n")
     # SPMF's algorithms expect the items of a set in rising order.
     _, members = ragged.sorted_unique_rows(X.set_offsets, np.array(numbers, np.int32)[X.codes])

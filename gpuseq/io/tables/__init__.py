@@ -4,5 +4,6 @@
 2. `arrow.py` holds each as its distinct values (`columns.py`). `delimited.py` and `workbook.py`
    supply the cells of files that people save, which `sheets.py` tidies.
 3. `events.py` leaves one item in each row and deals with gaps; `lists.py` splits cells of several items.
-4. `assembly.py` joins the files, orders the times (`times.py`) and forms the sets (`grouping.py`).
+4. `times.py` reads the times, and `timeline.py` puts them in periods and counts them from their origins.
+5. `assembly.py` joins the files and forms the sets: of events by `grouping.py`, or of `intervals.py`.
 """

@@ -43,12 +43,13 @@ def events_of(
     def times(cells: pa.ChunkedArray | list) -> Column | Typed:
         nonlocal is_ordered
         is_ordered = not isinstance(cells, list) and getattr(cells.type, "ordered", False)
-        return _times(cells, local=options.period is not None)
+        return _times(cells, options.local_clock)
 
     ids, when = load(layout.sequence), load(layout.time, times)
     items = [load(position, _items) for position in layout.items]
     order = list(map(time_text, when.values)) if is_ordered and isinstance(when, Column) else []
-    return Events(ids, when, items, load(layout.label), locate, layout, order)
+    extras = {role: load(position, times) for role, position in layout.extras.items()}
+    return Events(ids, when, items, load(layout.label), locate, layout, order, extras)
 
 
 def _values(cells: pa.ChunkedArray | list) -> Column:

@@ -1,20 +1,22 @@
 """Join the tables of one or more files into `Sequences`."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpuseq.io.options import Options
 from gpuseq.io.tables import lists
 from gpuseq.io.tables.columns import BLANK, Column, is_no_id, joined
-from gpuseq.io.tables.events import KEEP, Events, cell_text, flattened
+from gpuseq.io.tables.events import KEEP, Events, cell_text, flattened, locate_in, one_for_each
 from gpuseq.io.tables.grouping import grouped, sorted_ids
-from gpuseq.io.tables.times import time_keys
+from gpuseq.io.tables.intervals import active_sets
+from gpuseq.io.tables.timeline import Timeline
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.packing import pack
+from gpuseq.sequences.times import with_times
 from gpuseq.support.limits import MAX_LENGTH, MAX_SET_SIZE
 from gpuseq.support.text import excerpt
 
@@ -29,45 +31,67 @@ def assemble(tables: list[Events], options: Options, notes: dict[str, str]) -> S
         return pack([], labels=None if options.label is None else [])
     ids = sorted_ids(_across_files([table.ids for table in tables], "ids"))
     labelled = [table.labels for table in tables if table.labels is not None]
-    labels = _labels(ids, _across_files(labelled, "labels"), _locator(tables)) if labelled else None
+    labels = _labels(tables, ids, _across_files(labelled, "labels")) if labelled else None
+    timeline = None
+    by_row = not options.wide and all(table.layout and table.layout.time is None for table in tables)
+    if by_row or all(table.times.blanks().all() for table in tables):
+        if by_row and (options.period or options.date_format or options.needs_times):
+            raise ValueError("period=, stop=, origin= and date_format= need a column of times")
+        keys = [np.concatenate([table.times.values for table in tables]) if by_row else np.empty(0, np.int64)]
+        kept = np.broadcast_to(by_row, len(ids.codes))
+    else:
+        timeline = Timeline(tables, ids, options, notes)
+        keys, kept = timeline.keys, timeline.kept
+    notes["grouping"] = f"a set for each {'row' if by_row else _unit_of_time(options)}"
     names, owners = ids.values, ids.codes
     del ids
     # A row with no time only says that its sequence exists.
-    if (untimed := np.concatenate([table.times.blanks() for table in tables])).any():
-        owners = owners[~untimed]
-        tables[:] = [table.take(np.flatnonzero(~table.times.blanks())) for table in tables]
+    if not kept.all():
+        owners, parts = owners[kept], np.split(kept, np.cumsum(list(map(len, tables)))[:-1])
+        tables[:] = [table.take(np.flatnonzero(part)) for table, part in zip(tables, parts, strict=True)]
     items = _across_files([table.items[0] for table in tables], "items")
     if not all(table.written for table in tables):
         if options.missing != "keep":
             _refuse_respelled_ids(names)
         if options.item_separator is None and "item cells" not in notes:
             lists.refuse_unsplit(items.values)
-
-    parts, order = [table.times for table in tables], tables[0].declared_order
-    order = order if all(table.declared_order == order for table in tables) else []
-    if not len(owners) or all(table.layout and table.layout.time is None for table in tables):
-        if options.period or options.date_format:
-            raise ValueError("period= and date_format= need a column of times")
-        keys = np.concatenate([part.values for part in parts]) if len(owners) else owners
-        notes["grouping"] = f"a set for each {'step' if options.wide else 'row'}"
-    else:
-        keys, notes["times"] = time_keys(parts, order, options, _locator(tables))
-        notes["grouping"] = f"a set for each {options.period or 'time'}"
     tables.clear()
-    del parts, untimed
 
-    blocks, vocabulary = list(grouped(owners, len(names), keys, items.codes)), tuple(items.values)
-    del owners, keys, items
-    lengths, sizes, codes = map(np.concatenate, zip(*blocks, strict=True))
+    vocabulary = tuple(items.values)
+    if len(keys) == 2:
+        blocks = [active_sets(owners, names, keys[0], keys[1], items.codes, options.period is not None)]
+    else:
+        blocks = grouped(owners, len(names), keys[0], items.codes)
+    # The rows are freed before the blocks are joined, and each column of the blocks as soon as it is.
+    keys.clear()
+    del owners, items
+    columns = list(zip(*blocks, strict=True))
     del blocks
+    lengths, sizes, codes, set_keys = (_end_to_end(columns.pop(0)) for _ in range(4))
     if lengths.max() > MAX_LENGTH or sizes.max(initial=0) > MAX_SET_SIZE:
         raise ValueError(
             f"sequence {excerpt(names[int(lengths.argmax())])} has {lengths.max():,} sets, and the largest "
             f"set {sizes.max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
         )
+    times, origins, dated = timeline.times_of(lengths, set_keys) if timeline else (None, None, False)
+    del set_keys
+    if timeline and origins is not None and timeline.gone.any():
+        stay = ~timeline.gone
+        lengths, origins, names = lengths[stay], origins[stay], list(compress(names, stay))
+        labels = labels and list(compress(labels, stay))
     # The sets are sorted already, and `from_codes` would take as much memory again to make sure.
     X = Sequences(ragged.offsets_of(lengths), ragged.offsets_of(sizes), codes, vocabulary, np.empty(0), None)
-    return pack(X, names, labels)
+    return with_times(pack(X, names, labels), times, origins, dated)
+
+
+def _end_to_end(parts: Sequence[NDArray]) -> NDArray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _unit_of_time(options: Options) -> str:
+    if options.period is not None:
+        return options.calendar or f"period of {options.period}"
+    return "step" if options.wide else "time" if options.stop is None else "change in the active items"
 
 
 def _flatten_all(tables: list[Events], options: Options, notes: dict[str, str]) -> None:
@@ -93,17 +117,6 @@ def _flatten_all(tables: list[Events], options: Options, notes: dict[str, str]) 
         notes["rows"] += f"; skipped {count:,} {unit}{'s' * (count > 1)} for lack of an id, time or item"
 
 
-def _locator(tables: list[Events]) -> Callable[[int], str]:
-    """`locate` for the rows of all tables, end to end."""
-    starts = ragged.offsets_of(list(map(len, tables))).tolist()
-
-    def locate(row: int) -> str:
-        at = bisect_right(starts, row) - 1
-        return tables[at].locate(row - starts[at])
-
-    return locate
-
-
 def _refuse_repeated_ids(tables: list[Events], options: Options) -> None:
     ids = joined([table.ids for table in tables])
     repeats = ~ids.blanks() & (options.missing == "keep" or ~ids.holding(is_no_id))
@@ -111,7 +124,7 @@ def _refuse_repeated_ids(tables: list[Events], options: Options) -> None:
     if repeats.any():
         row = int(repeats.argmax())
         raise ValueError(
-            f"{_locator(tables)(row)}: the id {cell_text(ids, row)} has another row, and a wide table has "
+            f"{locate_in(tables, row)}: the id {cell_text(ids, row)} has another row, and a wide table has "
             "one for each sequence. Leave out sequence= (--sequence) to number the rows instead"
         )
 
@@ -160,16 +173,8 @@ def _refuse_pointed(parts: Sequence[Sequence], what: str, where: str, advice: st
         )
 
 
-def _labels(ids: Column, labels: Column, locate: Callable[[int], str]) -> list:
+def _labels(tables: list[Events], ids: Column, labels: Column) -> list:
     """The one label of each sequence. Its other rows may be blank."""
-    rows = np.flatnonzero(~labels.blanks())
-    owners, codes = ids.codes[rows], labels.codes[rows]
-    chosen = np.full(len(ids.values), BLANK)
-    chosen[owners[::-1]] = codes[::-1]
-    if (clashes := np.flatnonzero(chosen[owners] != codes)).size:
-        row = int(rows[clashes[0]])
-        raise ValueError(
-            f"{locate(row)}: sequence {cell_text(ids, row)} has the label {cell_text(labels, row)}, "
-            f"and elsewhere the label {excerpt(labels.values[chosen[ids.codes[row]]])}"
-        )
-    return [None if code == BLANK else labels.values[code] for code in chosen.tolist()]
+    codes = labels.codes[rows := np.flatnonzero(~labels.blanks())]
+    chosen = one_for_each(tables, ids, "label", rows, codes)
+    return [None if at == BLANK else labels.values[codes[at]] for at in chosen.tolist()]

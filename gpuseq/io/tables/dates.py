@@ -41,6 +41,7 @@ _ISO_WEEK = re.compile(r"[0-9]{4}(\W?)W[0-9]{1,2}(?:(-?)[1-7])?", re.IGNORECASE)
 _ONE_FORMAT = (
     "One format holds for the whole column; date_format= (--date-format) names it, as in '%d/%m/%Y %H:%M'"
 )
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), datetime(1970, 1, 1)
 
 
@@ -72,6 +73,20 @@ def ranks(keys: NDArray) -> NDArray[np.int64]:
 def same_order(keys: NDArray, others: NDArray) -> bool:
     """Whether two readings of the same times give the same sets in the same order."""
     return np.array_equal(ranks(keys), ranks(others))
+
+
+def period_numbers(days: NDArray[np.int64], period: str) -> NDArray[np.int64]:
+    """The calendar's periods that hold these days, both counted from 1970."""
+    if period in _MONTHS:
+        return days.view("M8[D]").astype("M8[M]").view(np.int64) // _MONTHS[period]
+    # Day 0 was a Thursday, and weeks start on Monday.
+    return (days + 3) // 7 if period == "week" else days
+
+
+def period_starts(numbers: NDArray[np.int64], period: str) -> NDArray[np.int64]:
+    if period in _MONTHS:
+        return (numbers * _MONTHS[period]).view("M8[M]").astype("M8[D]").view(np.int64)
+    return numbers * 7 - 3 if period == "week" else numbers
 
 
 def readings(texts: list[str], date_format: str | None) -> list[Dates]:

@@ -59,9 +59,9 @@ def read_csv(path: Path, options: Options) -> Events:
         return next(islice(rows(), position, None), (0, layout.names))
 
     first = row_at(0)[1]
-    for time_type in _time_types(first, layout, options):
+    for types in _time_types(first, layout, options):
         with suppress(pa.ArrowInvalid), open_text(path, options.encoding, newline="") as file:
-            cells = _arrow_columns(_blocks(file, above, separator), separator, len(first), layout, time_type)
+            cells = _arrow_columns(_blocks(file, above, separator), separator, len(first), layout, types)
             break
     else:
         cells = columns_of(rows(), layout)
@@ -163,23 +163,33 @@ def _check_quotes(block: pa.Buffer, delimiter: str) -> None:
         raise pa.ArrowInvalid("the quotes are irregular")
 
 
-def _time_types(first_row: Sequence[str], layout: Layout, options: Options) -> Iterator[pa.DataType]:
+def _time_types(first_row: Sequence[str], layout: Layout, options: Options) -> Iterator[dict[int, Any]]:
     """The types to try for the times, in turn. Arrow converts integers and ISO dates faster than Python."""
-    if layout.time not in (None, layout.sequence, layout.label, *layout.items):
-        time = first_row[layout.time or 0]
+    types: dict[int, Any] = {}
+    for at in layout.time, *layout.extras.values():
+        if at is None or at in (layout.sequence, layout.label, *layout.items):
+            continue
+        # The first stop may be empty, and is then likely to be written as the start is.
+        time = first_row[at] or first_row[layout.time or 0]
         if time.isdigit() and options.date_format in (None, *NUMBER_FORMATS):
-            yield pa.int64()
-        # A period goes by the local clock, which a time in UTC has lost.
-        elif (iso := _ISO.fullmatch(time)) and not options.date_format and not (iso[1] and options.period):
-            yield pa.timestamp("us", iso[1] and "UTC")
-    yield _TEXT
+            types[at] = pa.int64()
+        elif (iso := _ISO.fullmatch(time)) and not options.date_format:
+            # Arrow would turn times with zones to UTC, which has lost the local clock.
+            types[at] = (
+                pa.string() if iso[1] and options.local_clock else pa.timestamp("us", iso[1] and "UTC")
+            )
+    yield types
+    if len(types) > 1 and layout.time in types:
+        yield {layout.time: types[layout.time]}
+    if types:
+        yield {}
 
 
 def _arrow_columns(
-    blocks: Iterable[pa.Buffer], separator: str, width: int, layout: Layout, time_type: pa.DataType
+    blocks: Iterable[pa.Buffer], separator: str, width: int, layout: Layout, time_types: dict[int, Any]
 ) -> dict[int, Cells]:
     names = list(map(str, range(width)))
-    types = {names[at]: time_type if at == layout.time else _TEXT for at in layout.positions}
+    types = {names[at]: time_types.get(at, _TEXT) for at in layout.positions}
     columns: list[Any] = [_Texts() if kind == _TEXT else _Times(kind) for kind in types.values()]
     parsing = pyarrow.csv.ParseOptions(
         delimiter=_delimiter(separator),
@@ -221,12 +231,17 @@ class _Texts:
 
 
 class _Times:
-    """The same for whole numbers or timestamps."""
+    """The same for whole numbers, timestamps, or text of times with zones, whose local clock is kept."""
 
     def __init__(self, kind: pa.DataType) -> None:
         self._kind, self._values, self._absent = kind, bytearray(), bytearray()
 
     def extend(self, chunk: pa.Array) -> None:
+        if self._kind == pa.string():
+            texts = pc.if_else(pc.equal(chunk, ""), None, chunk)
+            # The first cast fails unless every time ends with a zone, so that nothing else is cut off.
+            texts.cast(pa.timestamp("us", "UTC"))
+            chunk = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0123456789:"), "+-Z").cast(pa.timestamp("us"))
         self._values += viewed(chunk).view(np.int64).data
         self._absent += absent_in(pa.chunked_array([chunk])).data
 

@@ -1,6 +1,7 @@
 """One table's named columns, and the steps that leave it with one item in each row."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -34,6 +35,7 @@ class Events:
         ids, times: None until `numbered` puts the rows' numbers in their place.
         locate: Turns the position of a row into words such as "line 7".
         declared_order: The times in order, if their source gives one, as an ordered Categorical does.
+        extras: The columns of `Layout.extras`. Intervals also get the number of each "row" in the input.
         written: Whether gpuseq wrote the table, so that each cell means just what it says.
         notes: How the table was understood, as a text for each topic.
     """
@@ -45,12 +47,19 @@ class Events:
     locate: Callable[[int], str]
     layout: Layout | None = None
     declared_order: list[str] = field(default_factory=list)
+    extras: dict[str, Any] = field(default_factory=dict)
     written: bool = False
     notes: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         codes, _, sizes = self.items[0]
         return len(codes if sizes is None else sizes)
+
+    def column(self, role: str) -> Any:
+        """A column by its role. One that only other files have is blank, but an event stops as it starts."""
+        columns = {"time": self.times, "stop": self.times, "label": self.labels} | self.extras
+        blank = Typed(np.broadcast_to(0, len(self)), np.broadcast_to(True, len(self)))
+        return blank if columns.get(role) is None else columns[role]
 
     def take(self, rows: NDArray) -> "Events":
         def taken(column: Any) -> Any:
@@ -64,17 +73,22 @@ class Events:
             times=taken(self.times),
             items=list(map(taken, self.items)),
             labels=taken(self.labels),
+            extras={role: taken(column) for role, column in self.extras.items()},
             locate=lambda row: locate(int(rows[row])),
         )
 
     def numbered(self, first_row: int) -> "Events":
         """The table with ids and times. `first_row` counts the rows of the files before it."""
-        ids, times, rows = self.ids, self.times, range(first_row, first_row + len(self))
+        ids, rows = self.ids, range(first_row, first_row + len(self))
         if ids is None:
             ids = Column(np.arange(len(self), dtype=np.int32), rows)
-        if times is None:
-            times = Typed(np.arange(rows.start, rows.stop), np.zeros(len(self), bool))
-        return replace(self, ids=ids, times=as_texts(times) if isinstance(times, Column) else times)
+        columns = {"time": self.times} | self.extras | ({"row": None} if "stop" in self.extras else {})
+        for role, column in columns.items():
+            if column is None:
+                columns[role] = Typed(np.arange(rows.start, rows.stop), np.zeros(len(self), bool))
+            elif isinstance(column, Column):
+                columns[role] = as_texts(column)
+        return replace(self, ids=ids, times=columns.pop("time"), extras=columns)
 
 
 class Gap(NamedTuple):
@@ -119,9 +133,14 @@ def flattened(table: Events, options: Options) -> tuple[Events, Gap | None]:
 
 
 def _is_as_written(table: Events) -> bool:
-    """Whether the rows are as `write` leaves them: each sequence's sets in turn, numbered from 0."""
+    """Whether the rows are as `write` leaves them: each sequence's sets in turn, numbered from 0.
+
+    A table with times has a column for those numbers wherever it would not read back like any other table.
+    """
     if not (table.layout and table.layout.like_written and len(table)) or table.items[0].sizes is not None:
         return False
+    if "position" in table.extras:
+        return True
     times, untimed, no_item = table.times, table.times.blanks(), table.items[0].blanks()
     if isinstance(times, Column):
         if not all(re.fullmatch(r"[0-9]{1,9}(?:\.0)?", text) for text in times.values):
@@ -232,6 +251,36 @@ def _exploded(table: Events) -> Events:
     long = replace(table, items=[]).take(np.append(rows, empty))
     long.items = [Column(np.append(codes, np.full(len(empty), BLANK, np.int32)), cells.values)]
     return long
+
+
+def _found(tables: list[Events], row: int) -> tuple[Events, int]:
+    starts = ragged.offsets_of(list(map(len, tables))).tolist()
+    at = bisect_right(starts, row) - 1
+    return tables[at], row - starts[at]
+
+
+def locate_in(tables: list[Events], row: int) -> str:
+    """`locate`, for the rows of all tables end to end."""
+    table, row = _found(tables, row)
+    return table.locate(row)
+
+
+def cell_in(tables: list[Events], role: str, row: int) -> str:
+    table, row = _found(tables, row)
+    return cell_text(table.column(role), row)
+
+
+def one_for_each(tables: list[Events], ids: Column, role: str, rows: NDArray, values: NDArray) -> NDArray:
+    """For each sequence, which of the `values` in these `rows` is its label or origin; `BLANK` if none is."""
+    owners, chosen = ids.codes[rows], np.full(len(ids.values), BLANK)
+    chosen[owners[::-1]] = np.arange(len(rows))[::-1]
+    if (clashes := np.flatnonzero(values[chosen][owners] != values) if len(rows) else rows).size:
+        row, other = rows[[clashes[0], chosen[owners[clashes[0]]]]].tolist()
+        raise ValueError(
+            f"{locate_in(tables, row)}: sequence {cell_text(ids, row)} has the {role} "
+            f"{cell_in(tables, role, row)}, and elsewhere the {role} {cell_in(tables, role, other)}"
+        )
+    return chosen
 
 
 def cell_text(column: Column | Typed, row: int) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.io.tables.columns import BLANK, Column
-from gpuseq.io.tables.dates import ranks
 from gpuseq.sequences import ragged
 
 # Rows are dealt into blocks of whole sequences, and sorted there. A block stays in the cache, so the
@@ -33,31 +33,36 @@ def sorted_ids(ids: Column) -> Column:
 
 def grouped(
     owners: NDArray[np.int32], sequences: int, keys: NDArray, codes: NDArray[np.int32]
-) -> Iterator[tuple[NDArray, ...]]:
-    """Yield the lengths, set sizes and codes of a few sequences at a time, in order.
+) -> list[tuple[NDArray, ...]]:
+    """The lengths, set sizes, codes and sets' keys of a few sequences at a time, in order.
 
     Row `i` puts item `codes[i]` in the set at time `keys[i]` of sequence `owners[i]`. A blank code
     makes the set and puts nothing in it. The arrays are reordered in place.
     """
+    item_bits = int(codes.max(initial=0) + 1).bit_length()
+    return [_sorted_block(*block, item_bits) for block in blocks(owners, sequences, keys, codes)]
+
+
+def blocks(owners: NDArray[np.int32], sequences: int, *columns: NDArray) -> Iterator[Any]:
+    """Yield each block's count of sequences, its rows' owners counted from 0, and those rows of `columns`."""
     firsts = _runs(ragged.offsets_of(np.bincount(owners, minlength=sequences))[:-1] >> BLOCK_BITS)
     count = len(firsts) - 1
-    piles = _deal(ragged.owners(firsts).astype(np.min_scalar_type(count)), count, owners, keys, codes)
-    item_bits = int(codes.max(initial=0) + 1).bit_length()
+    piles = _deal(ragged.owners(firsts).astype(np.min_scalar_type(count)), count, owners, *columns)
     for block, (first, last) in enumerate(pairwise(firsts.tolist())):
         spans = [slice(*piles[pile : pile + 2]) for pile in range(block, len(piles) - 1, count)]
-        local, times, members = (np.concatenate([c[span] for span in spans]) for c in (owners, keys, codes))
-        yield _sorted_block(local - first, last - first, times, members, item_bits)
+        local, *rows = (np.concatenate([column[span] for span in spans]) for column in (owners, *columns))
+        yield last - first, local - first, *rows
 
 
 def _sorted_block(
-    owners: NDArray, sequences: int, times: NDArray, codes: NDArray, item_bits: int
+    sequences: int, owners: NDArray, times: NDArray, codes: NDArray, item_bits: int
 ) -> tuple[NDArray, ...]:
     """Each row's sequence, time and item are packed into one integer, so that one sort orders all three."""
     room = 63 - item_bits - sequences.bit_length()
     if len(times) and times.dtype.kind == "i" and (int(times.max()) - int(times.min())).bit_length() <= room:
-        packed = np.subtract(times, times.min(), dtype=np.int64)
+        distinct, packed = None, np.subtract(times, times.min(), dtype=np.int64)
     else:
-        packed = ranks(times)
+        distinct, packed = np.unique(times, return_inverse=True)
     time_bits = int(packed.max(initial=0)).bit_length()
     if time_bits > room:
         raise ValueError(
@@ -71,10 +76,13 @@ def _sorted_block(
     members = (packed & ((1 << item_bits) - 1)).astype(np.int32) + BLANK
     packed >>= item_bits
     offsets = _runs(packed)
-    lengths = np.bincount(packed[offsets[:-1]] >> time_bits, minlength=sequences)
+    sets = packed[offsets[:-1]]
+    lengths = np.bincount(sets >> time_bits, minlength=sequences)
+    sets &= (1 << time_bits) - 1
+    keys = sets + times.min() if distinct is None else distinct[sets]
     if (blanks := np.flatnonzero(members == BLANK)).size:
         offsets, members = offsets - np.searchsorted(blanks, offsets), np.delete(members, blanks)
-    return lengths, np.diff(offsets).astype(np.int32), members
+    return lengths, np.diff(offsets).astype(np.int32), members, keys
 
 
 def _deal(blocks: NDArray, count: int, owners: NDArray, *others: NDArray) -> NDArray[np.int64]:

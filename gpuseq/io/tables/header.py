@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from gpuseq.io.options import Options
 from gpuseq.support.text import excerpt
 
-WRITTEN_COLUMNS = ["sequence", "time", "item", "label"]
+# The columns that a written table has after `sequence`, `time` and `item` if it needs them, by their roles.
+WRITTEN_EXTRAS = {"label": "label", "position": "set_position", "origin": "time_origin"}
 NAME_COLUMNS = (
     "name the columns of ids, times and items with sequence=, time= and item= "
     "(--sequence COLUMN --time COLUMN --item COLUMN), or those of a wide table with steps= (--steps)"
@@ -19,19 +20,23 @@ _MOST_LISTED = 20
 
 
 class Layout(NamedTuple):
-    """The positions of the named columns. Without `sequence` or `time`, the row's number stands in."""
+    """The positions of the named columns. Without `sequence` or `time`, the row's number stands in.
+
+    `extras` has the further columns of times by their roles: "stop", "origin" and a set's "position".
+    """
 
     names: Sequence[Any]
     sequence: int | None
     time: int | None
     items: list[int]
     label: int | None = None
+    extras: Mapping[str, int] = {}
 
     @property
     def positions(self) -> list[int]:
         """The columns to load. With no ids, it takes all to tell an empty sequence from a blank row."""
         others = [at for at, name in enumerate(self.names) if name != ""] if self.sequence is None else []
-        named = (self.sequence, self.time, *self.items, self.label, *others)
+        named = (self.sequence, self.time, *self.items, self.label, *self.extras.values(), *others)
         return sorted({position for position in named if position is not None})
 
     @property
@@ -41,7 +46,7 @@ class Layout(NamedTuple):
 
 
 def _is_written(names: Sequence[Any]) -> bool:
-    return list(names) in (WRITTEN_COLUMNS, WRITTEN_COLUMNS[:-1])
+    return list(names) == ["sequence", "time", "item", *filter(names.__contains__, WRITTEN_EXTRAS.values())]
 
 
 def by_position(options: Options) -> bool:
@@ -79,8 +84,20 @@ class Header:
         return self._needs_no_names(options) or (self.count(options) > 0 and all(map(self._find, parts)))
 
     def layout(self, options: Options) -> Layout:
+        layout = self._main_layout(options)
+        named: dict[str, Any] = {}
+        if not self._needs_no_names(options):
+            is_column = options.origin_column is not None or options.origin in self._bare
+            named = {"stop": options.stop, "origin": options.origin if is_column else None}
+        if layout.like_written:
+            roles = ["position"] + ["origin"] * (options.origin is None)
+            named |= {role: WRITTEN_EXTRAS[role] for role in roles if WRITTEN_EXTRAS[role] in self.names}
+        extras = {role: self.position(name) for role, name in named.items() if name is not None}
+        return layout._replace(extras=extras)
+
+    def _main_layout(self, options: Options) -> Layout:
         if self._needs_no_names(options):
-            return Layout(self.names, 0, 1, [2], 3 if len(self.names) == 4 else None)
+            return Layout(self.names, 0, 1, [2], 3 if "label" in self.names else None)
         if not options.item_columns or (options.sequence is None and not options.wide):
             raise ValueError(f"this is a table, and {self._listed()}: {NAME_COLUMNS}")
         if options.time is None and not options.wide:

@@ -63,6 +63,12 @@ def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
     return []
 
 
+def may_skip_like_dates(numbers: NDArray[np.int64]) -> bool:
+    """Whether distinct numbers that sort as they should may still be dates: 202401 is 89 after 202312."""
+    skips = len(numbers) > 2 and numbers[0] // 100 != numbers[-1] // 100 and numbers[0] >= 100_000
+    return bool(skips) and any(not np.isnat(_dates(numbers, layout)).any() for layout in ("%G%V", "%y%m%d"))
+
+
 def _are_dates_with_mistakes(numbers: NDArray, dates: NDArray, layout: str, fit_any: NDArray) -> bool:
     """`dates` is the reading that most numbers fit, and `fit_any` marks those that fit some layout."""
     fit = ~np.isnat(dates)

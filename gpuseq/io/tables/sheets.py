@@ -147,6 +147,7 @@ def sheet_events(
     table = events_of(cells.__getitem__, layout, options, locate)
     table.ids, table.times, table.labels = map(_cleaned, (table.ids, table.times, table.labels))
     table.items = list(map(_cleaned, table.items))
+    table.extras = {role: _cleaned(column) for role, column in table.extras.items()}
     positions = [layout.sequence, layout.time, *layout.items]
     columns = zip(positions, [table.ids, table.times, *table.items], strict=True)
     empty, repeated = np.ones(len(table), bool), np.ones(len(table), bool)
