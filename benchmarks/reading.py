@@ -1,4 +1,4 @@
-"""Reading speed: `python -m benchmarks.reading [--rows N]`. Needs pandas, the peer.
+"""Reading speed: `python -m benchmarks.reading [--rows N] [--intervals]`. Needs pandas, the peer.
 
 Each run on an event table has a fresh process, so that its peak memory is its own.
 """
@@ -52,8 +52,17 @@ def purchase_log(rows: int, text: bool) -> pa.Table:
     return pa.table(table)
 
 
-def with_gpuseq(path: Path) -> object:
-    return gpuseq.read(path, **COLUMNS)
+def prescriptions(rows: int) -> pa.Table:
+    """Shuffled intervals: 100 for each patient over ten years, of 1 to 180 days. One in ten has no stop."""
+    rng = np.random.default_rng(0)
+    starts = np.datetime64("2015-01-01") + rng.integers(3650, size=rows)
+    stops = pa.array(starts + rng.integers(180, size=rows), mask=rng.random(rows) < 0.1)
+    patients, drugs = rng.integers(rows // 100, size=rows), rng.zipf(1.2, rows) % 2000
+    return pa.table({"customer": patients, "time": starts, "stop": stops, "sku": drugs})
+
+
+def with_gpuseq(path: Path, **options: str | None) -> gpuseq.Sequences:
+    return gpuseq.read(path, **COLUMNS, **options)
 
 
 def with_pandas(path: Path) -> object:
@@ -84,8 +93,22 @@ def measure(read: Callable[[Path], object], path: Path, runs: int) -> tuple[floa
         return pool.apply(_measure, (read, path.with_stem("warm-up"), path, runs))
 
 
+def save(table: pa.Table, path: Path) -> None:
+    (pyarrow.csv.write_csv if path.suffix == ".csv" else pyarrow.parquet.write_table)(table, path)
+
+
+def interval_row(folder: Path, suffix: str, rows: int, period: str | None) -> list[str]:
+    save(prescriptions(1000), folder / f"warm-up.{suffix}")
+    save(prescriptions(rows), path := folder / f"intervals.{suffix}")
+    read = partial(with_gpuseq, stop="stop", period=period)
+    (seconds, peak), X = measure(read, path, 1), read(path)
+    counts = (f"{count:,}" for count in (rows, len(X.set_sizes), len(X.codes)))
+    result = X.codes.nbytes + 2 * X.set_offsets.nbytes
+    name = "CSV" if suffix == "csv" else "Parquet"
+    return [name, period or "none", *counts, f"{seconds:.1f}", f"{peak / result:.1f}"]
+
+
 def event_row(folder: Path, suffix: str, rows: int, text: bool) -> list[str]:
-    save = pyarrow.csv.write_csv if suffix == "csv" else pyarrow.parquet.write_table
     save(purchase_log(1000, text), folder / f"warm-up.{suffix}")
     save(table := purchase_log(rows, text), path := folder / f"log.{suffix}")
     (seconds, peak), (peer_seconds, _) = measure(with_gpuseq, path, 3), measure(with_pandas, path, 1)
@@ -103,7 +126,16 @@ def event_row(folder: Path, suffix: str, rows: int, text: bool) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--intervals", action="store_true", help="time tables of intervals instead")
+    arguments = parser.parse_args()
+    rows = arguments.rows
+    if arguments.intervals:
+        with tempfile.TemporaryDirectory() as folder:
+            kinds = [("parquet", None), ("csv", None), ("parquet", "month")]
+            results = [interval_row(Path(folder), suffix, rows, period) for suffix, period in kinds]
+        header = ["File", "Period", "Rows", "Sets", "Active items in all sets", "Seconds", "Peak / result"]
+        print(hardware(), markdown(header, results), sep="\n\n")
+        return
     cases = [("parquet", count, text) for text in (False, True) for count in (rows // 10, rows)]
     cases += [("csv", rows // 10, False), ("csv", rows // 10, True), ("csv", rows, True)]
     with tempfile.TemporaryDirectory() as folder:

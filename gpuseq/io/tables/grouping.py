@@ -40,7 +40,7 @@ def grouped(
     makes the set and puts nothing in it. The arrays are reordered in place.
     """
     item_bits = int(codes.max(initial=0) + 1).bit_length()
-    return [_sorted_block(*block, item_bits) for block in blocks(owners, sequences, keys, codes)]
+    return [_sorted_block(item_bits, *block) for block in blocks(owners, sequences, keys, codes)]
 
 
 def blocks(owners: NDArray[np.int32], sequences: int, *columns: NDArray) -> Iterator[Any]:
@@ -55,7 +55,7 @@ def blocks(owners: NDArray[np.int32], sequences: int, *columns: NDArray) -> Iter
 
 
 def _sorted_block(
-    sequences: int, owners: NDArray, times: NDArray, codes: NDArray, item_bits: int
+    item_bits: int, sequences: int, owners: NDArray, times: NDArray, codes: NDArray
 ) -> tuple[NDArray, ...]:
     """Each row's sequence, time and item are packed into one integer, so that one sort orders all three."""
     room = 63 - item_bits - sequences.bit_length()

@@ -48,7 +48,7 @@ def active_sets(
     Row `i` makes item `codes[i]` active in sequence `owners[i]` from `starts[i]` to `stops[i]`, both
     included. If `periodic`, every whole number between them has a set.
     """
-    plans = [_plan(*block, periodic) for block in blocks(owners, len(ids), starts, stops, codes)]
+    plans = [_plan(periodic, *block) for block in blocks(owners, len(ids), starts, stops, codes)]
     lengths = np.concatenate([plan.lengths for plan in plans])
     if lengths.max() > MAX_LENGTH:
         id = excerpt(ids[int(lengths.argmax())])
@@ -70,7 +70,7 @@ def active_sets(
 
 
 def _plan(
-    sequences: int, owners: NDArray, starts: NDArray, stops: NDArray, codes: NDArray, periodic: bool
+    periodic: bool, sequences: int, owners: NDArray, starts: NDArray, stops: NDArray, codes: NDArray
 ) -> _Plan:
     owners, starts, stops, codes = (column[codes != BLANK] for column in (owners, starts, stops, codes))
     # A point is a time in a sequence at which an interval starts, or is first over.
@@ -110,6 +110,6 @@ def _fill(members: NDArray, sizes: NDArray, plan: _Plan) -> None:
         # This is `ragged.runs` in the high bits. The parts may wrap around, and their sum is still right.
         bases = (firsts - low - ragged.offsets_of(counts)[:-1]) << bits | plan.codes[inside]
         packed = np.repeat(bases.astype(kind), counts)
-        packed += np.arange(len(packed), dtype=kind) << bits
+        packed += np.left_shift(np.arange(len(packed), dtype=kind), bits)
         packed.sort()
         members[offsets[low] : offsets[high]] = packed & ((1 << bits) - 1)

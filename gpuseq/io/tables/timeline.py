@@ -90,7 +90,7 @@ class Timeline:
         def count(chosen: NDArray) -> int:
             """A row of several items has become several rows, and still counts once."""
             rows = np.concatenate([table.column("row").values for table in tables])[chosen]
-            return np.count_nonzero(np.bincount(rows))
+            return int(np.count_nonzero(np.bincount(rows)))
 
         backward = self.kept & has_stop
         backward[self.kept] &= stops[self.kept] < self.keys[0]
@@ -177,7 +177,7 @@ def _on_one_scale(columns: list[Times]) -> tuple[list[NDArray], int]:
     if kinds <= {"i", "u"}:
         ends = [int(end(t.ticks)) * (per_unit // t.per_unit) for t in used for end in (np.min, np.max)]
         kind = np.int64 if max([0, *ends]) - min([0, *ends]) < 2**63 else object
-    typed = [(times.ticks.astype(kind, copy=False), per_unit // times.per_unit) for times in columns]
+    typed: list = [(times.ticks.astype(kind, copy=False), per_unit // times.per_unit) for times in columns]
     if "O" in kinds:
         typed = [(np.frompyfunc(Fraction, 1, 1)(ticks), factor) for ticks, factor in typed]
     return [ticks * factor if factor > 1 else ticks for ticks, factor in typed], per_unit

@@ -101,10 +101,10 @@ def read_columns(
 
     found = {"position": read(["position"], Options(date_format="number"))} if parts.get("position") else {}
     roles = [role for role in parts if parts[role] and role != "position"]
-    with suppress(ValueError if len(roles) > 1 else ()):
+    with suppress(ValueError):
         found |= {role: read([role], options) for role in roles}
     kinds = {(found[role].dated, found[role].in_days, found[role].doubt) for role in roles if role in found}
-    if len(roles) > 1 and (len(kinds) != 1 or found["time"].doubt or declared_order):
+    if len(kinds) != 1 or (len(roles) > 1 and (found["time"].doubt or declared_order)):
         joint = read(roles, options)
         counts = [np.count_nonzero(~_blanks(columns[role])) for role in roles]
         found |= zip(roles, map(joint.of, np.split(joint.ticks, np.cumsum(counts)[:-1])), strict=True)
@@ -229,7 +229,7 @@ def _numbers(texts: list[str]) -> NDArray:
 
 def _typed_times(values: NDArray, options: Options) -> Times:
     if values.dtype.kind in "Mm":
-        dated, tick = values.dtype.kind == "M", np.timedelta64(1, np.datetime_data(values.dtype))
+        dated, tick = values.dtype.kind == "M", np.ones((), values.dtype.str.replace("M", "m"))
         return Times(
             values.view(np.int64),
             int(np.timedelta64(1, "D") // tick),
