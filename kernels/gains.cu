@@ -63,8 +63,8 @@ __device__ inline Score* own_part(Score* saved) {
 struct Borders { const Score* in; Score* out; };
 
 template <int HEIGHT, typename Finish>
-__device__ void sweep(const Lane& lane, const Source& source, const Timing& timing, Worklist work,
-                      Stretch stretch, Borders borders, Finish finish) {
+__device__ __forceinline__ void sweep(const Lane& lane, const Source& source, const Timing& timing, Worklist work,
+                                      Stretch stretch, Borders borders, Finish finish) {
     Score G[HEIGHT] = {}, corner = 0;
     int column = 0, end = 0, last_border = 0;
     auto start_sequence = [&] {
@@ -122,7 +122,7 @@ __device__ void sweep(const Lane& lane, const Source& source, const Timing& timi
 
 // Rows are registers, so each height needs code of its own.
 template <int HEIGHT = MAX_HEIGHT, typename... Arguments>
-__device__ void sweep_at_height(int height, const Arguments&... arguments) {
+__device__ __forceinline__ void sweep_at_height(int height, const Arguments&... arguments) {
     if (height == HEIGHT) sweep<HEIGHT>(arguments...);
     else if constexpr (HEIGHT > 4) sweep_at_height<HEIGHT - 4>(height, arguments...);
 }

@@ -59,7 +59,7 @@ def cluster(
     from gpuseq.support.files import replacing
 
     options.normalize = options.normalize or default_normalization(method, options.kind)
-    read = (file, inputs.item_names, options.weights_file)
+    read = (file, inputs.item_names, *options.files)
     separator = "\t" if output and checked_suffix(output, (".csv", ".tsv"), *read) == ".tsv" else ","
     if report:
         checked_suffix(report, (".html", ".htm"), *read)

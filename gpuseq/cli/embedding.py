@@ -50,7 +50,7 @@ def train(
     numbers = [text for text in given if text.lstrip("-").isdigit()]
     steps = int(numbers[0]) if len(numbers) == 1 else None
     inputs.steps = [text for text in given if steps is None or text not in numbers] or None
-    refuse_overwriting(output, file, inputs.item_names, options.weights_file)
+    refuse_overwriting(output, file, inputs.item_names, *options.files)
     with replacing(output) as draft:
         X = inputs.read(file)
         if from_labels and X.labels is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpuseq.cli.inputs import File, InputOptions
-from gpuseq.cli.options import EngineOptions, ItemWeightsOption, MeasureOptions
+from gpuseq.cli.options import EngineOptions, ItemOptions
 from gpuseq.cli.output import checked_suffix, output_option
 from gpuseq.support.files import replacing
 from gpuseq.support.text import visible
@@ -26,10 +26,10 @@ def find(
     *,
     tolerance: Annotated[float, typer.Option(help="How much of the pattern may be lacking, in sets.")] = 0,
     within: Annotated[
-        float | None, typer.Option(help="The most positions from the first matched set to the last.")
+        float | None, typer.Option(help="The most days, units or positions from first match to last.")
     ] = None,
     output: Annotated[Path | None, output_option(".csv or .parquet; by default, the terminal.")] = None,
-    item_weights: ItemWeightsOption = None,
+    options: ItemOptions,
     inputs: InputOptions,
     engine: EngineOptions,
 ) -> None:
@@ -37,13 +37,14 @@ def find(
     import gpuseq
     from gpuseq.io.results import write_matches
 
-    options = MeasureOptions(item_weights=item_weights)
     if output:
-        checked_suffix(output, (".csv", ".parquet"), file, inputs.item_names, options.weights_file)
+        checked_suffix(output, (".csv", ".parquet"), file, inputs.item_names, *options.files)
     X = inputs.read(file)
-    pattern = _pattern(sets, X, file)
-    weights = options.measure(X, pattern).item_weights
-    found = gpuseq.find(pattern[0], X, tolerance, within, item_weights=weights, **engine.keywords())
+    keywords = options.item_keywords(X)
+    pattern = _pattern(sets, keywords["hierarchy"].expanded(X) if keywords["hierarchy"] else X, file)
+    if options.files[0]:  # The file may weigh an item that only the pattern has.
+        keywords = options.item_keywords(X, pattern)
+    found = gpuseq.find(pattern[0], X, tolerance, within, **keywords, **engine.keywords())
     if output:
         with replacing(output) as draft:
             write_matches(draft, X.ids, found.indices, found.distances, found.positions)

@@ -20,7 +20,7 @@ def index(
     """Save sequences with a measure, as an index that neighbors can search."""
     from gpuseq import Index
 
-    checked_suffix(output, (SUFFIX,), path, inputs.item_names, options.weights_file)
+    checked_suffix(output, (SUFFIX,), path, inputs.item_names, *options.files)
     X = inputs.read(path)
     Index(X, options.measure(X)).save(output)
     print(f"Wrote an index of {len(X):,} sequences to {output}")

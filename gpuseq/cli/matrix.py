@@ -36,7 +36,7 @@ def matrix(
     from gpuseq.io import results
     from gpuseq.support.memory import require_memory
 
-    read = first, second, inputs.item_names, options.weights_file
+    read = first, second, inputs.item_names, *options.files
     suffix = checked_suffix(output, (".npy", ".csv", ".zarr"), *read)
     X, Y = inputs.read_both(first, second)
     keywords = {"measure": options.measure(Y, X), "dtype": dtype, **engine.keywords()}
@@ -81,7 +81,7 @@ def neighbors(
 
     if k is not None and radius is not None:
         raise ValueError("give -k or --radius, not both")
-    checked_suffix(output, (".csv", ".parquet"), first, second, inputs.item_names, options.weights_file)
+    checked_suffix(output, (".csv", ".parquet"), first, second, inputs.item_names, *options.files)
     X, Y, measure = _queries_and_corpus(first, second, options, inputs)
     keywords = {"measure": measure, **engine.keywords()}
     targets = None if Y is X else Y

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from gpuseq import Measure, Sequences
+    from gpuseq import Hierarchy, Measure, Sequences
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -40,13 +40,69 @@ def option(panel: str, help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
 
 
-ItemWeightsOption = Annotated[
-    str | None, option("Measure", "idf, or a JSON file that maps items to weights.")
-]
+@dataclasses.dataclass
+class ItemOptions:
+    """What items count for, and which are related."""
+
+    item_weights: Annotated[
+        str | None, option("Measure", "idf, or a JSON file that maps items to weights.")
+    ] = None
+    hierarchy: Annotated[
+        Path | None,
+        option("Measure", "Each item's parent, in JSON or a table; or see --levels.", metavar="FILE"),
+    ] = None
+    levels: Annotated[
+        str | None,
+        option("Measure", "The hierarchy's columns: items, then levels from the narrowest.", metavar="A,B,C"),
+    ] = None
+    prefixes: Annotated[
+        str | None, option("Measure", "A code's ancestors are its first so many characters.", metavar="3,5")
+    ] = None
+
+    @property
+    def files(self) -> tuple[Path | None, Path | None]:
+        """Those of the weights and of the hierarchy."""
+        return None if self.item_weights in (None, "idf") else Path(str(self.item_weights)), self.hierarchy
+
+    def item_keywords(self, sequences: "Sequences", *others: "Sequences") -> dict[str, Any]:
+        """`item_weights` and `hierarchy`; idf weights are counted on `sequences`."""
+        from gpuseq.io.weights import read_weights
+        from gpuseq.weights import idf
+
+        hierarchy, weights = self._hierarchy(sequences), None
+        if self.item_weights == "idf":
+            weights = idf(sequences, hierarchy)
+        elif file := self.files[0]:
+            weights = read_weights(
+                file, *(hierarchy.expanded(X) if hierarchy else X for X in (sequences, *others))
+            )
+        return {"item_weights": weights, "hierarchy": hierarchy}
+
+    def _hierarchy(self, sequences: "Sequences") -> "Hierarchy | None":
+        from gpuseq import Hierarchy
+
+        if self.hierarchy is None and self.levels is not None:
+            raise ValueError("--levels names the columns of a table: give that with --hierarchy FILE")
+        if self.prefixes is not None:
+            if self.hierarchy is not None:
+                raise ValueError("give --hierarchy or --prefixes, not both")
+            if not all(map(str.isdecimal, lengths := self.prefixes.replace(",", " ").split())):
+                raise ValueError(
+                    f"--prefixes takes numbers of characters, such as 3,5; got {self.prefixes!r}"
+                )
+            return Hierarchy.from_prefixes(list(map(int, lengths)))
+        if self.hierarchy is None:
+            return None
+        from gpuseq.io.hierarchies import read_hierarchy
+
+        columns = [] if self.levels is None else [name.strip() for name in self.levels.split(",")]
+        if len(columns) == 1:
+            raise ValueError("--levels takes the items' column and then the levels: product,type,department")
+        return read_hierarchy(self.hierarchy, columns, sequences)
 
 
 @dataclasses.dataclass
-class MeasureOptions:
+class MeasureOptions(ItemOptions):
     kind: Annotated[str, option("Measure", "edit, partial or bag.", "--measure", "--kind")] = "edit"
     cost: Annotated[str, option("Measure", "jaccard, dice, cosine, overlap, containment or lift.")] = (
         "jaccard"
@@ -54,26 +110,28 @@ class MeasureOptions:
     insert: Annotated[float, option("Measure", "The cost of inserting a set.")] = 1
     delete: Annotated[float, option("Measure", "The cost of deleting a set.")] = 1
     normalize: Annotated[str | None, option("Measure", "length, metric or none.")] = None
-    item_weights: ItemWeightsOption = None
     universe: Annotated[int | None, option("Measure", "The number of possible items, for lift.")] = None
-
-    @property
-    def weights_file(self) -> Path | None:
-        return None if self.item_weights is None or self.item_weights == "idf" else Path(self.item_weights)
+    time_cost: Annotated[
+        float, option("Measure", "The cost of each day, or unit, between two paired sets.")
+    ] = 0
+    window: Annotated[
+        float | None, option("Measure", "The most days, or units, between two paired sets.")
+    ] = None
 
     def measure(self, sequences: "Sequences", *others: "Sequences") -> "Measure":
-        """The measure; idf weights are counted on `sequences`."""
         from gpuseq import Measure
-        from gpuseq.io.weights import read_weights
-        from gpuseq.weights import idf
 
-        weights = None
-        if self.item_weights == "idf":
-            weights = idf(sequences)
-        elif self.weights_file:
-            weights = read_weights(self.weights_file, sequences, *others)
-        normalize = None if self.normalize == "none" else self.normalize
-        return Measure(self.kind, self.cost, self.insert, self.delete, normalize, weights, self.universe)
+        return Measure(
+            self.kind,
+            self.cost,
+            self.insert,
+            self.delete,
+            None if self.normalize == "none" else self.normalize,
+            universe=self.universe,
+            time_cost=self.time_cost,
+            window=self.window,
+            **self.item_keywords(sequences, *others),
+        )
 
 
 @dataclasses.dataclass

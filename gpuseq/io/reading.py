@@ -85,7 +85,7 @@ def read_with_notes(path: Paths, options: Options) -> tuple[Sequences, dict[str,
     """The sequences, and how the files were understood, as a text for each topic."""
     files, notes = find_files(path), dict[str, str]()
     with _collector_paused():
-        parts = [_read_file(*file, options, notes) for file in zip(files, partitions_of(files), strict=True)]
+        parts = [read_file(*file, options, notes) for file in zip(files, partitions_of(files), strict=True)]
     tables = [part for part in parts if isinstance(part, Events)]
     if len(tables) == len(parts):
         parts.clear()
@@ -119,7 +119,7 @@ def _blaming(file: Path) -> Iterator[None]:
         raise ValueError(f"{file}: {error}") from error
 
 
-def _read_file(
+def read_file(
     file: Path, partitions: dict[str, Any], options: Options, notes: dict[str, str]
 ) -> Sequences | Events:
     with _blaming(file):

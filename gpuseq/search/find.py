@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.engine.job import Job
-from gpuseq.measure import Measure
+from gpuseq.measure import Measure, checked_span
+from gpuseq.measure.hierarchy import Hierarchy
 from gpuseq.pairwise import cdist
 from gpuseq.search.positions import best_matches
 from gpuseq.sequences.packing import SequencesLike, pack, pack_argument
+from gpuseq.sequences.times import require_all_timed
 from gpuseq.support.limits import MAX_LENGTH
 from gpuseq.support.memory import require_memory
 from gpuseq.support.progress import Progress
@@ -44,6 +46,7 @@ def find(
     within: float | None = None,
     *,
     item_weights: Mapping[Hashable, float] | None = None,
+    hierarchy: Hierarchy | None = None,
     backend: str = "auto",
     workers: int | None = None,
     progress: Progress = False,
@@ -59,17 +62,21 @@ def find(
         pattern: One sequence of sets.
         X: The sequences to search.
         tolerance: The largest distance that is returned. It is rounded to float32, as the distances are.
-        within: The most by which the last matched position may exceed the first.
+        within: The most time from the first matched set to the last, in days or the times' own unit.
+            Sequences with no times count their positions.
         item_weights: As in `Measure`, so that lacking one item costs more than lacking another.
+        hierarchy: As in `Measure`. The pattern may then name an ancestor, which any item under it matches.
 
     >>> found = find(["tea", {"milk", "jam"}], [["jam", "tea"], ["tea", "egg", {"milk", "jam", "egg"}]])
     >>> found.indices.tolist(), found.positions.tolist()
     ([1], [[0, 2]])
     """
     limit = np.float32(_bounded("tolerance", tolerance))
-    span = MAX_LENGTH if within is None else int(_bounded("within", within))
-    measure = Measure(cost="containment", insert=0, item_weights=item_weights)
+    span = checked_span("within", within)
+    measure = Measure(cost="containment", insert=0, item_weights=item_weights, hierarchy=hierarchy)
     job = Job(pack_argument([pattern], "the pattern"), pack(X), measure)
+    if span is not None:
+        require_all_timed(job.Y, "within")
     engine: dict[str, Any] = {"backend": backend, "workers": workers, "progress": progress, "client": client}
     # A limit on the span can only raise a distance, so no other sequence needs a closer look.
     rows = np.flatnonzero(cdist(job.X, job.Y, measure=measure, **engine)[0] <= limit)
@@ -82,7 +89,7 @@ def find(
 
 
 def _bounded(name: str, value: Any) -> float:
-    """A number that is 0 or more. No distance or span passes the longest length, so a larger one is cut."""
+    """A number that is 0 or more. No distance passes the longest length, so a larger one is cut."""
     if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a number; got {value!r}")
     if value < 0 or value != value:

@@ -13,17 +13,18 @@ from numpy.typing import NDArray
 from gpuseq.backends.row_scan import scan_rows
 from gpuseq.engine.job import Job
 from gpuseq.measure.scoring import distance_from_gain
+from gpuseq.measure.timing import widened
 from gpuseq.sequences import ragged
 from gpuseq.support.memory import require_memory
 from gpuseq.support.thresholds import thresholds
 
 
 def best_matches(
-    job: Job, rows: NDArray, tolerance: np.float32, span: int
+    job: Job, rows: NDArray, tolerance: np.float32, span: float | None
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """The distance from the pattern `job.x` to each of these rows of `job.y`, and its sets' positions there.
 
-    The last position is at most `span` past the first. A distance over the `tolerance` may be overstated.
+    The last is at most `span` later than the first. A distance over the `tolerance` may be overstated.
     """
     size = len(job.x.sizes)
     gains, positions = np.zeros(len(rows), np.int64), np.empty((len(rows), size), np.int64)
@@ -50,8 +51,8 @@ class _Columns:
     Attributes:
         gains: By set of the pattern and by column. There is one spare column, so that -1 can stand for none.
         positions: Each column's position in its sequence; -1 for the spare one.
-        sets: Each column's position among all the sets of these sequences.
-        offsets: Where each sequence's columns start.
+        times: Each column's time, which is its position if the sequences have no times.
+        offsets, owners: Where each sequence's columns start, and each column's sequence.
     """
 
     def __init__(self, job: Job, rows: NDArray, tolerance: np.float32) -> None:
@@ -66,24 +67,30 @@ class _Columns:
         useful = np.flatnonzero((gains > 0) & (_distances(job, gains, 1) <= tolerance))
         sets = sets[useful]
         is_first = np.diff(sets, prepend=-1) > 0
-        self.sets = sets[is_first]
-        self.gains = np.zeros((self.size, len(self.sets) + 1), np.int64)
+        sets = sets[is_first]
+        self.gains = np.zeros((self.size, len(sets) + 1), np.int64)
         self.gains[steps[useful], np.cumsum(is_first) - 1] = gains[useful]
-        self.offsets = np.searchsorted(self.sets, block.sequence_offsets)
-        self.positions = np.append(self.sets - block.sequence_offsets[ragged.owners(self.offsets)], -1)
+        self.offsets = np.searchsorted(sets, block.sequence_offsets)
+        self.owners = ragged.owners(self.offsets)
+        positions = sets - block.sequence_offsets[self.owners]
+        self.positions, times = np.append(positions, -1), job.Y.times
+        self.times = (
+            positions if times is None else times[job.Y.sequence_offsets[rows][self.owners] + positions]
+        )
 
-    def best_within(self, span: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def best_within(self, span: float | None) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Each sequence's best gain within the span, and the column of each set of the pattern.
 
         This is branch and bound. The best match in a run of columns, whatever its span, bounds every other
         there. If it is too wide and still promising, the run gives way to two, each with half of its starts.
         """
         count, starts, stops = len(self.offsets) - 1, self.offsets[:-1], self.offsets[1:]
-        if span >= self.positions.max():
+        if span is None or not len(self.times) or span >= np.ptp(self.times):
             return self._best_in(starts, stops)
         # A match that starts at column c must end before column `ends[c]`.
-        ends = np.searchsorted(self.sets, self.sets + span, side="right")
-        ends = np.minimum(ends, np.repeat(stops, stops - starts))
+        # Complex numbers sort by their real parts first, so each search stays within its own sequence.
+        moments = self.owners + 1j * self.times
+        ends = np.searchsorted(moments, moments + 1j * widened(span), side="right")
         owners, width = np.arange(count), len(self.positions)
         best_gains, best_ranks = np.zeros((2, count), np.int64)
         best_columns = np.full((self.size, count), -1)

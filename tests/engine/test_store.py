@@ -384,3 +384,39 @@ def test_unfinished_store_of_format_1_resumes(path, tune):
     resumed = gpuseq.cdist(X[:6], measure=measure, out=path)
     assert_array_equal(resumed[:], gpuseq.cdist(X[:6], measure=measure))
     assert before.items() < files(path).items()
+
+
+def timed(step):
+    return gpuseq.pack(X[:6], times=[np.arange(len(sets)) * step for sets in X[:6]])
+
+
+def test_a_store_of_format_1_resumes_from_sequences_that_now_have_times(path, tune):
+    shutil.copytree(Path(__file__).parents[1] / "stores" / "format-1.zarr", path)
+    tune(chunk_sequences=2000)
+    measure = Measure(cost=reference.hamming, delete=reference.by_size, item_weights={"milk": 2})
+    assert_array_equal(
+        gpuseq.cdist(timed(3), measure=measure, out=path)[:], gpuseq.cdist(X[:6], measure=measure)
+    )
+
+
+def test_a_store_of_a_timed_measure_refuses_other_times(path):
+    measure = Measure(time_cost=0.1, window=9)
+    for _ in range(2):
+        stored = gpuseq.cdist(timed(3), measure=measure, out=path)
+        assert_array_equal(stored[:], gpuseq.cdist(timed(3), measure=measure))
+    for sequences, other in (timed(4), measure), (X[:6], measure), (timed(3), Measure(time_cost=0.1)):
+        with pytest.raises(ValueError, match="measure" if other != measure else "data|sequences"):
+            gpuseq.cdist(sequences, measure=other, out=path)
+
+
+def test_a_store_refuses_another_hierarchy(path):
+    def under(second):
+        return Measure(hierarchy=gpuseq.Hierarchy.from_parents({"item 1": "food", second: "food"}))
+
+    for _ in range(2):
+        assert_array_equal(
+            gpuseq.cdist(X, measure=under("item 2"), out=path)[:], gpuseq.cdist(X, measure=under("item 2"))
+        )
+    for other in under("item 3"), Measure():
+        with pytest.raises(ValueError, match="measure"):
+            gpuseq.cdist(X, measure=other, out=path)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpuseq
-from gpuseq import Measure, find
+from gpuseq import Hierarchy, Measure, find
 from gpuseq.support.thresholds import using
 from tests import reference, samples
 
@@ -27,10 +27,10 @@ def containment(item_weights=None):
 def placements(pattern, sequence, within, measure):
     """The exact cost of each way to match some of the pattern's sets, by its row of positions."""
     costs = [[reference.set_cost(A, B, measure) for B in sequence] for A in pattern]
-    found = {}
+    found, times = {}, getattr(sequence, "times", range(len(sequence)))
     for count in range(len(pattern) + 1):
         for places in combinations(range(len(sequence)), count):
-            if within is None or not places or places[-1] - places[0] <= within:
+            if within is None or not places or times[places[-1]] - times[places[0]] <= within:
                 for steps in combinations(range(len(pattern)), count):
                     pairs = dict(zip(steps, places, strict=True))
                     if all(costs[i][j] < 1 for i, j in pairs.items()):
@@ -58,6 +58,25 @@ def check(pattern, X, tolerance, within, item_weights=None, **engine):
 @given(patterns, collections, st.sampled_from([0, 0.5, 1, 2, 9]), st.none() | st.integers(0, 5), weights)
 def test_matches_are_those_of_brute_force(backend, pattern, X, tolerance, within, item_weights):
     check(pattern, X, tolerance, within, item_weights, backend=backend)
+
+
+@settings(max_examples=80)
+@given(
+    patterns, collections, st.sampled_from([0, 0.5, 2]), st.sampled_from([0, 0.5, 3, 30]), st.integers(0, 99)
+)
+def test_a_span_of_time(pattern, nested, tolerance, within, seed):
+    rng = np.random.default_rng(seed)
+    X = gpuseq.pack(nested, times=[np.cumsum(rng.choice([0, 0.5, 1, 3, 28], len(own))) for own in nested])
+    check(pattern, X.with_origin("last"), tolerance, within)
+
+
+def test_a_pattern_may_name_an_ancestor():
+    X, codes = (
+        [["428.0", "401.1"], ["401.9", "428.22"], ["428.22", "250", "401.9"]],
+        Hierarchy.from_prefixes([3]),
+    )
+    assert find(["428", "401"], X, hierarchy=codes).positions.tolist() == [[0, 1], [0, 2]]
+    assert find(["428.0"], X, 0.5, hierarchy=codes).distances.tolist() == [0, 0.5, 0.5]
 
 
 @settings(max_examples=60)
@@ -101,7 +120,7 @@ def test_within_is_the_last_position_less_the_first():
     [
         (("ab", ["ab"], -1), ValueError, "tolerance must be 0 or more"),
         (("ab", ["ab"], np.nan), ValueError, "tolerance must be 0 or more"),
-        (("ab", ["ab"], 0, "7d"), TypeError, "within must be a number; got '7d'"),
+        (("ab", ["ab"], 0, "7d"), TypeError, "within must be a number of days .*'7d'"),
         (({1, 2}, ["ab"]), TypeError, "in the pattern, .* has no order"),
         (([7], [["7"]]), ValueError, "would have as text"),
     ],
