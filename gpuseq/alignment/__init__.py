@@ -3,18 +3,22 @@
 import dataclasses
 import math
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.alignment.pairing import UNPAIRED, pair_sets
-from gpuseq.alignment.table import as_html, as_text
+from gpuseq.alignment.related import Related, relating
+from gpuseq.alignment.table import as_html, as_records, as_text
+from gpuseq.alignment.wording import Origin, lines
 from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.engine.job import Job
 from gpuseq.measure import Measure, MeasureLike
 from gpuseq.measure.costs import UNIT
 from gpuseq.measure.scoring import Pass
+from gpuseq.sequences import Sequences
 
 _STEPS_IN_A_PREVIEW = 100
 
@@ -48,16 +52,46 @@ class Alignment:
         measure: The measure.
         backward: Whether a partial distance came from turning `b` into `a`. The steps still read from `a`
             to `b`, so it is the deletions that are free.
+        times: For each step, the times of its sets in `a` and in `b`, from each sequence's origin. A side
+            with no set or no times has None.
+        origins: Those of `a` and `b`.
+        related: For each step, the items that were matched through a common ancestor.
     """
 
     distance: float
     steps: tuple[Step, ...]
     measure: Measure
     backward: bool = False
+    times: tuple[tuple[float | None, float | None], ...] = ()
+    origins: tuple[Origin, Origin] = Origin(), Origin()
+    related: tuple[tuple[Related, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, blank in ("times", (None, None)), ("related", ()):
+            object.__setattr__(self, name, getattr(self, name) or (blank,) * len(self.steps))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of the first release have no times and no related items."""
+        vars(self).update(state)
+        self.__post_init__()
+
+    @property
+    def dates(self) -> tuple[tuple[datetime | None, datetime | None], ...]:
+        """As `times`, but as dates, for sequences that had them."""
+        a, b = self.origins
+        return tuple((a.date(s), b.date(t)) for s, t in self.times)
+
+    def records(self) -> list[dict[str, Any]]:
+        """A row of plain cells for each step, for a data frame or a spreadsheet."""
+        return as_records(list(lines(self)))
 
     def table(self, width: int = 100, max_steps: int | None = None) -> str:
         """The text of the table, folded at `width` columns. Steps past `max_steps` are left out."""
-        return as_text(self._title(max_steps), self.steps[:max_steps], width)
+        return as_text(self._title(max_steps), list(lines(self, max_steps)), width)
+
+    def html(self, max_steps: int | None = None) -> str:
+        """The same table as a piece of HTML."""
+        return as_html(self._title(max_steps), list(lines(self, max_steps)))
 
     def __str__(self) -> str:
         return self.table()
@@ -66,7 +100,7 @@ class Alignment:
         return self.table(max_steps=_STEPS_IN_A_PREVIEW)
 
     def _repr_html_(self) -> str:
-        return as_html(self._title(_STEPS_IN_A_PREVIEW), self.steps[:_STEPS_IN_A_PREVIEW])
+        return self.html(_STEPS_IN_A_PREVIEW)
 
     def _title(self, max_steps: int | None) -> str:
         title = f"{self.measure.kind} distance {self.distance:.6g}"
@@ -96,7 +130,10 @@ def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> 
         int(found.passes[0]),
         float(found.distances[0]),
     )
-    path = _path(found.partners, n)
+    times_a, times_b = (
+        side.times if side.has_times and job.measure.kind != "bag" else None for side in (job.X, job.Y)
+    )
+    path = _path(found.partners, n, times_a, times_b)
     # With a symmetric cost, partial distance has one pass, which turns the shorter sequence into the longer.
     backward = job.measure.kind == "partial" and (chosen == 1 if len(job.passes) > 1 else n > m)
     units = _step_units(job, job.passes[chosen], path, backward)
@@ -107,17 +144,35 @@ def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> 
         A, B = frozenset() if i is None else sets_a[i], frozenset() if j is None else sets_b[j]
         op = "insert" if i is None else "delete" if j is None else "keep" if A == B else "replace"
         steps.append(Step(op, i, j, cost, A & B, B - A, A - B))
-    return Alignment(distance, tuple(steps), job.measure, backward)
+    times = tuple(zip(_at(times_a, path[:, 0]), _at(times_b, path[:, 1]), strict=True))
+    related: tuple = ()
+    if job.measure.hierarchy is not None:
+        relate = relating(job.measure)
+        related = tuple(relate(step.kept, step.removed, step.added) for step in steps)
+    origins = _origin(job.X), _origin(job.Y)
+    return Alignment(distance, tuple(steps), job.measure, backward, times, origins, related)
 
 
-def _path(partners: NDArray, n: int) -> NDArray[np.int64]:
-    """Each step's positions in `a`, which has `n` sets, and in `b`; -1 on a side that has no set."""
+def _at(times: NDArray | None, positions: NDArray) -> list[float | None]:
+    return [None] * len(positions) if times is None else np.append(times, np.array(None))[positions].tolist()
+
+
+def _origin(X: Sequences) -> Origin:
+    return Origin() if X.origins is None or not X.has_times else Origin(float(X.origins[0]), X.dated)
+
+
+def _path(partners: NDArray, n: int, times_a: NDArray | None, times_b: NDArray | None) -> NDArray[np.int64]:
+    """Each step's positions in `a`, which has `n` sets, and in `b`; -1 on a side that has no set.
+
+    Between two pairs, the unpaired sets come in order of time, or else the deleted ones first.
+    """
     is_paired_b, is_paired_a = partners != UNPAIRED, np.zeros(n, bool)
     is_paired_a[partners[is_paired_b]] = True
     deleted = np.flatnonzero(~is_paired_a)
     i, j = np.append(deleted, partners), np.append(np.full(len(deleted), -1), np.arange(len(partners)))
     pairs_before = np.append(np.cumsum(is_paired_a)[deleted], np.cumsum(is_paired_b) - is_paired_b)
-    return np.column_stack([i, j])[np.argsort(pairs_before, kind="stable")]
+    times = np.zeros(len(i)) if times_a is None or times_b is None else np.append(times_a[deleted], times_b)
+    return np.column_stack([i, j])[np.lexsort((times, (i >= 0) & (j >= 0), pairs_before))]
 
 
 def _step_units(job: Job, one_pass: Pass, path: NDArray, backward: bool) -> NDArray[np.float64]:
@@ -137,6 +192,8 @@ def _step_units(job: Job, one_pass: Pass, path: NDArray, backward: bool) -> NDAr
         i, j = i[paired], j[paired]
         common = (x.membership(weighted=True)[i] * y.membership()[j]).sum(axis=1)
         units[paired] = rule.costs(common, x.sizes[i], y.sizes[j])
+        if rule.timing is not None and x.times is not None and y.times is not None:
+            units[paired] += abs(rule.timing.ticks(x.times[i]) - rule.timing.ticks(y.times[j]))
     return units
 
 

@@ -6,6 +6,7 @@ It keeps two bits for each cell: whether pairing its two sets is best, and wheth
 """
 
 from bisect import bisect_right
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from gpuseq.engine.job import Job
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import distance_from_gain
+from gpuseq.measure.timing import Reach, Timeline
 from gpuseq.sequences import ragged
 from gpuseq.sets.counting import counter
 from gpuseq.support.memory import require_memory
@@ -28,6 +30,7 @@ from gpuseq.support.progress import Progress
 from gpuseq.support.thresholds import thresholds
 
 UNPAIRED = -1
+_ALONE_IF_TIMED = 8
 _NEVER = -1
 """A gain under 0 is never taken."""
 
@@ -68,10 +71,18 @@ def pair_sets(
             np.copyto(partners, own, where=is_better.repeat(b.lengths))
         return rows * (len(b.sizes) + len(b))
 
-    cuts = ragged.cuts_of(job.y.lengths + 1, thresholds().aligned_columns).tolist() if count else []
-    batches = (slice(start, stop) for start, stop in pairwise(cuts))
-    run_on_threads(perform, batches, backends, rows * (len(job.y.sizes) + count), progress)
+    run_on_threads(perform, _batches(job), backends, rows * (len(job.y.sizes) + count), progress)
     return found
+
+
+def _batches(job: Job) -> Iterator[slice]:
+    most = thresholds().aligned_columns
+    cuts = ragged.cuts_of(job.y.lengths + 1, most)
+    if job.measure.is_timed:
+        # Only a sequence that has a table to itself can skip the cells that time rules out.
+        alone = np.flatnonzero(job.y.lengths > most // _ALONE_IF_TIMED)
+        cuts = np.concatenate([cuts, alone, alone + 1])
+    return (slice(start, stop) for start, stop in pairwise(np.unique(cuts).tolist()))
 
 
 class _Stripe(NamedTuple):
@@ -149,8 +160,13 @@ class _Table:
 
     def _band(self) -> tuple[list[int], list[int]]:
         """For each row, the start and the stop of a run of columns that holds all it may pair with."""
-        n = len(self.a.sizes)
-        return [0] * n, [len(self.sets)] * n
+        a, b, timing = self.a, self.b, self.rule.timing
+        if timing is None or a.times is None or b.times is None or len(b) > 1:
+            return [0] * len(a.sizes), [len(self.sets)] * len(a.sizes)
+        firsts, ends = timing.reach(a.times[::-1], b.times)
+        # A row with nothing in reach still gets a column, so that no stripe is empty.
+        starts = np.minimum(len(self.sets) - ends, len(self.sets) - 1)
+        return starts.tolist(), np.maximum(len(self.sets) - firsts, starts + 1).tolist()
 
     def _sweep(
         self, stripes: list[_Stripe], G: NDArray[np.int64], reach: int, threads: Threads
@@ -164,9 +180,8 @@ class _Table:
             threads.raise_if_cancelled()
             start, stop = stripe.columns.start, stripe.columns.stop
             G[reach + 1 : stop + 1], reach = G[reach], stop
-            paired, base = self._gains(stripe), G[start]
-            table = scan_rows(G[start : stop + 1] - base, paired)
-            G[start : stop + 1] = table[-1] + base
+            table = scan_rows(G[start : stop + 1], paired := self._gains(stripe))
+            G[start : stop + 1] = table[-1]
             pairs, deletes = table[1:, 1:] == paired, table[1:, 1:] == table[:-1, 1:]
             bits.append((np.packbits(pairs, 1, "little"), np.packbits(deletes, 1, "little")))
         return bits, reach
@@ -175,6 +190,12 @@ class _Table:
     def _count_whole_rows(self) -> Counter:
         return counter(self.rows, self.columns)
 
+    @cached_property
+    def _reach(self) -> Reach:
+        assert self.rule.timing is not None
+        assert self.a.times is not None
+        return self.rule.timing.reach(self.a.times[::-1], Timeline.of(self.b).times)
+
     def _gains(self, stripe: _Stripe) -> NDArray[np.int64]:
         rows, columns = stripe
         if columns == slice(0, len(self.sets)):
@@ -182,6 +203,12 @@ class _Table:
         else:
             common = counter_by_product(self.rows, self.columns[columns])(rows)
         w = self.rule.gains(common, self.a.sizes[::-1][rows, None], self.b.sizes[self.sets[columns]])
+        if (timing := self.rule.timing) is not None and self.a.times is not None:
+            times, timeline = self.a.times[::-1][rows], Timeline.of(self.b)
+            ranks, (firsts, ends) = timeline.ranks[self.sets[columns]], self._reach
+            w = timing.lowered(w, times[:, None], timeline.times[ranks])
+            # A gain of 0 would be taken in a tie, which is wrong for sets that time keeps apart.
+            np.putmask(w, (ranks < firsts[rows, None]) | (ranks >= ends[rows, None]), _NEVER)
         if self.by_items:
             np.minimum(w, 1, out=w, where=common == 0)
         if columns.start == 0:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Hashable
 from itertools import groupby
 
-from gpuseq.support.text import item_name
+from gpuseq.alignment.wording import node_name
 
 _STEPS_IN_A_PREVIEW = 100
 
@@ -29,7 +29,7 @@ class Consensus:
     def outline(self, width: int = 100) -> str:
         """The steps on one line of at most `width` characters. A run of equal steps is written once."""
         runs = [
-            "{" + ", ".join(map(item_name, self.leading(run[0]))) + "}" + f" x{len(run)}" * (len(run) > 1)
+            "{" + ", ".join(map(node_name, self.leading(run[0]))) + "}" + f" x{len(run)}" * (len(run) > 1)
             for run in self.runs()
         ]
         text = " > ".join(runs) or "none"
@@ -56,7 +56,7 @@ class Consensus:
         ]
         lines.append(f"step{'' if self.times is None else '      time'}  items")
         for step in shown:
-            items = (f"{item_name(item)} ({self.shares[step][item]:.0%})" for item in self.leading(step))
+            items = (f"{node_name(item)} ({self.shares[step][item]:.0%})" for item in self.leading(step))
             time = "" if self.times is None else f"{self.times[step]:10.6g}"
             lines.append(f"{step + 1:4}{time}  {', '.join(items) or '{}'}")
         return "\n".join(lines)

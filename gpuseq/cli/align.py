@@ -1,7 +1,9 @@
 """`gpuseq align`."""
 
 import shutil
+import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,9 +11,13 @@ import typer
 
 from gpuseq.cli.inputs import InputOptions, input_argument
 from gpuseq.cli.options import MeasureOptions
+from gpuseq.cli.output import checked_suffix, output_option
 
 if TYPE_CHECKING:
-    from gpuseq import Sequences
+    from gpuseq import Alignment, Sequences
+
+_TABLES = {".csv": ",", ".tsv": "\t"}
+_SUFFIXES = (*_TABLES, ".html", ".png", ".svg", ".pdf")
 
 
 def align(
@@ -25,6 +31,9 @@ def align(
     ],
     options: MeasureOptions,
     inputs: InputOptions,
+    output: Annotated[
+        Path | None, output_option("Also write a table (.csv, .tsv, .html) or a picture (.png, .svg, .pdf).")
+    ] = None,
 ) -> None:
     """Show the steps that turn one sequence into another, and what each costs.
 
@@ -35,9 +44,32 @@ def align(
     if len(words) not in (2, 3):
         raise typer.BadParameter("give one file or two, and then two ids")
     second, (a, b) = Path(words[0]) if len(words) == 3 else None, words[-2:]
+    if output:
+        checked_suffix(output, _SUFFIXES, first, second, inputs.item_names, *options.files)
     X, Y = inputs.read_both(first, second)
     alignment = gpuseq.align(_sequence(X, a, first), _sequence(Y, b, second or first), options.measure(Y, X))
     print(alignment.table(shutil.get_terminal_size((100, 24)).columns))
+    if output:
+        _write(alignment, output, f"a is {a}, and b is {b}")
+        print(f"Wrote {output}", file=sys.stderr)
+
+
+def _write(alignment: "Alignment", path: Path, title: str) -> None:
+    from gpuseq.alignment.table import HEADER, as_page
+    from gpuseq.io.csv_output import write_csv
+    from gpuseq.support.files import replacing
+
+    if separator := _TABLES.get(path.suffix.lower()):
+        write_csv(path, HEADER, map(dict.values, alignment.records()), separator)
+        return
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".html":
+            draft.write_text(as_page(title, alignment.html()), "utf-8", errors="replace")
+        else:
+            from gpuseq import plot
+            from gpuseq.plot.canvas import save
+
+            save(partial(plot.alignment, alignment), draft, title)
 
 
 def _sequence(X: "Sequences", wanted: str, file: Path) -> list[frozenset]:

@@ -9,7 +9,7 @@ from importlib.resources import files
 
 import numpy as np
 
-from gpuseq.alignment.table import item_names
+from gpuseq.alignment.wording import item_names
 from gpuseq.clustering.summary import Summary
 from gpuseq.sequences.labels import number_labels
 from gpuseq.support.extras import needs_extra

@@ -1,6 +1,7 @@
 """What the plots share: axes, groups of sequences, their colours and their legend."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -18,6 +19,7 @@ COLOURS = [
 ]
 GREY = "0.7"
 NOISE = -1
+CHARACTERS_PER_INCH, NAME_WIDTH = 15, 60
 
 
 class Group(NamedTuple):
@@ -35,6 +37,22 @@ def axes(ax: Axes | None, size: tuple[float, float] | None = None) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
+def save(draw: Callable[[], Axes], path: Path, title: str) -> None:
+    """For a command: write the new figure that `draw` makes, and open no window."""
+    matplotlib.use("agg")
+    from matplotlib import pyplot
+
+    draw().figure.suptitle(abridge(title, 100), fontsize="medium", parse_math=False)
+    pyplot.savefig(path, dpi=120)
+    pyplot.close()
+
+
+def inches(ax: Axes) -> tuple[float, float]:
+    """The width and the height of the axes, before any layout engine has moved them."""
+    box = ax.get_window_extent()
+    return box.width / ax.figure.dpi, box.height / ax.figure.dpi
+
+
 def classes_of(labels: Iterable[Any] | None, count: int) -> tuple[list[Any], NDArray[np.intp]]:
     if not count:
         raise ValueError("there are no sequences to draw")
@@ -44,6 +62,12 @@ def classes_of(labels: Iterable[Any] | None, count: int) -> tuple[list[Any], NDA
 def shorten(value: object, width: int = 24) -> str:
     text = visible(" ".join(str(value).split()))
     return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def abridge(item: object, width: int = NAME_WIDTH) -> str:
+    """An item's name without its middle, since names of drugs and products often differ only at the end."""
+    text = visible(" ".join(str(item).split()))
+    return text if len(text) <= width else f"{text[: width - 1 - width // 3]}…{text[-(width // 3) :]}"
 
 
 def groups(names: list[Any], classes: NDArray) -> list[Group]:
@@ -60,12 +84,23 @@ def groups(names: list[Any], classes: NDArray) -> list[Group]:
     return found
 
 
+def name_rows(ax: Axes, names: list[str], first: int = 0) -> None:
+    """Write names beside the rows, which lie at `first`, `first + 1` and so on."""
+    # On a small figure, long names would leave no room for the picture.
+    width = int(np.clip(inches(ax)[0] * CHARACTERS_PER_INCH * 0.6, 12, NAME_WIDTH))
+    size = np.clip(60 * inches(ax)[1] / len(names), 5, 8)
+    shown = [abridge(name, width) for name in names]
+    ax.set_yticks(range(first, first + len(names)), shown, fontsize=size, parse_math=False)
+
+
 def legend(ax: Axes, handles: list[Any], drawn: list[Group], **style: Any) -> None:
-    if len(drawn) < 2:
-        return
-    # A long legend would hide the data, but only a layout engine makes room for it beside the axes.
-    if len(drawn) > 4 and ax.figure.figure.get_layout_engine():
+    if len(drawn) > 1:
+        side_legend(ax, handles, [group.name for group in drawn], len(drawn) > 4, **style)
+
+
+def side_legend(ax: Axes, handles: list[Any], names: list[str], outside: bool = True, **style: Any) -> None:
+    # A legend may hide the data, but only a layout engine makes room for it beside the axes.
+    if outside and ax.figure.figure.get_layout_engine():
         style |= {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    names, columns = [group.name for group in drawn], 1 + len(drawn) // 13
-    for text in ax.legend(handles, names, fontsize="small", ncols=columns, **style).get_texts():
+    for text in ax.legend(handles, names, fontsize="small", ncols=1 + len(names) // 13, **style).get_texts():
         text.set_parse_math(False)

@@ -11,18 +11,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.linalg import eigh
 from scipy.spatial.distance import squareform
 
 from gpuseq.measure import MeasureLike
 from gpuseq.pairwise import cdist
 from gpuseq.plot.canvas import GREY, axes, classes_of, groups, legend, shorten
+from gpuseq.plot.scaling import scaled_to_plane
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.support.checks import whole_number
 
 MOST_TICKS = 25
+_LEAST_POINTS = 10
 
 
 @dataclass
@@ -54,7 +56,10 @@ def _as_matrix(data: Any) -> Any:
     return matrix
 
 
-def _sample(data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most: int, bulk: dict) -> Sample:
+def _sample(
+    data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most: int, bulk: dict, least: int = 0
+) -> Sample:
+    """Each class that will have a colour gets at `least` so many places, beside its share of the `most`."""
     whole_number("max_sequences", most)
     # With a matrix there is no call of `cdist` to refuse a stray keyword.
     inspect.signature(cdist).bind_partial(**bulk)
@@ -69,6 +74,10 @@ def _sample(data: Any, labels: Iterable[Any] | None, measure: MeasureLike, most:
     # Sorted by class, every n-th row keeps the classes' shares. Within a class the order is random.
     by_class = np.lexsort((np.random.default_rng(0).random(total), classes))
     rows = by_class[np.linspace(0, total - 1, min(most, total), dtype=int)]
+    if least and most < total:
+        for group in groups(names, classes):
+            if group.members[rows].sum() < least:
+                rows = np.union1d(rows, by_class[group.members[by_class]][:least])
     rows = rows[np.lexsort((rows, classes[rows]))]
     matrix = cdist(data[rows], measure=measure, **bulk) if given is None else given[np.ix_(rows, rows)]
     if not np.isfinite(matrix).all():
@@ -128,21 +137,21 @@ def projection(
     ax: Axes | None = None,
     **bulk: Any,
 ) -> Axes:
-    """The sequences as points in a plane, by classical MDS. Arguments as in `heatmap`."""
-    sample = _sample(data, labels, measure, max_sequences, bulk)
+    """The sequences as points in a plane, by multidimensional scaling. Arguments as in `heatmap`."""
+    sample = _sample(data, labels, measure, max_sequences, bulk, least=_LEAST_POINTS)
     if not np.allclose(sample.matrix, sample.matrix.T):
         raise ValueError("a projection needs a symmetric measure, and these distances are asymmetric")
-    x, y = _classical_scaling(sample.matrix).T
+    points, drawn = scaled_to_plane(sample.matrix), groups(sample.names, sample.classes)
+    # Points are drawn in random order, so that no group covers another. The smaller a group, the likelier
+    # its points are to come late. Grey ones come first.
+    colours, turns = np.empty(len(points), object), np.random.default_rng(0).random(len(points))
+    for _, colour, members in drawn:
+        colours[members] = colour
+        turns[members] = 1 - turns[members] * members.mean() ** 0.5 - (colour == GREY)
+    order, area = np.argsort(turns), float(np.clip(9000 / len(points), 6, 36))
     ax = axes(ax)
-    drawn = groups(sample.names, sample.classes)
-    area = float(np.clip(8000 / len(x), 5, 36))
-    handles = [
-        ax.scatter(
-            x[members], y[members], s=area, color=colour, alpha=0.7, linewidths=0, zorder=1 + (colour != GREY)
-        )
-        for _, colour, members in drawn
-    ]
-    legend(ax, handles, drawn, markerscale=6 / area**0.5)
+    ax.scatter(points[order, 0], points[order, 1], s=area, c=colours[order].tolist(), alpha=0.8, linewidths=0)
+    legend(ax, [Line2D([], [], color=group.colour, marker="o", linestyle="") for group in drawn], drawn)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xlabel=f"MDS 1 ({sample.caption})", ylabel="MDS 2")
     return ax
@@ -182,16 +191,3 @@ def _tree_order(matrix: NDArray) -> NDArray:
     if len(matrix) < 3:
         return np.arange(len(matrix))
     return leaves_list(linkage(squareform(matrix + matrix.T, checks=False), "average"))
-
-
-def _classical_scaling(matrix: NDArray) -> NDArray:
-    """Torgerson's method: the two leading eigenvectors of the doubly centred squared distances."""
-    count = len(matrix)
-    if count < 2:
-        return np.zeros((count, 2))
-    squares = matrix**2
-    means = squares.mean(axis=0)
-    values, vectors = eigh(
-        (means + means[:, None] - means.mean() - squares) / 2, subset_by_index=(count - 2, count - 1)
-    )
-    return (vectors * np.sqrt(values.clip(0)))[:, ::-1]

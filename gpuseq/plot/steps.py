@@ -1,21 +1,29 @@
-"""A picture of one alignment."""
+"""A picture of one alignment, with a column for each step.
 
-from collections.abc import Iterable
-from typing import Any
+Each set is a stack of named boxes where the names fit. Otherwise each item has a row, and is named once.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
 
-from gpuseq.alignment import Alignment, Step, align
-from gpuseq.alignment.table import item_names
+from gpuseq.alignment import Alignment, align
+from gpuseq.alignment.wording import BOTH, ONLY_A, ONLY_B, RELATED, Line, item_names, lines, node_name
 from gpuseq.measure import MeasureLike
-from gpuseq.plot.canvas import axes, shorten
+from gpuseq.plot.canvas import CHARACTERS_PER_INCH, abridge, axes, inches, name_rows
 
-KEPT, REMOVED, ADDED = "#d0d4d9", "#f4a582", "#92c5de"
-# With more steps or items than these, names would be too small to read, so only the bars are drawn.
-MOST_NAMED_STEPS, MOST_NAMED_ITEMS = 24, 12
-CHARACTERS_PER_INCH = 14
+COLOURS = {BOTH: "#c3c8cf", RELATED: "#c2a5dd", ONLY_A: "#f4a582", ONLY_B: "#92c5de"}
+_LARGEST_FIGURE, _HANDY_WIDTH = (26, 22), 11
+"""In inches. Boxes that would be wider than is handy give way to rows, if there is room for every row."""
+_MOST_BOXED_STEPS = 24
+_ROW_INCHES, _LEAST_ROW_INCHES, _STEP_INCHES = 0.19, 0.11, 0.16
 
 
 def alignment(
@@ -25,59 +33,134 @@ def alignment(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """A column for each step of an alignment: the set of `a` above, the set of `b` below, the cost between.
+    """A column for each step of an alignment: its items by who holds them, its cost, and its sets' times.
 
     Give two sequences, or the result of `gpuseq.align` alone.
     """
     if isinstance(a, Alignment) != (b is None):
         raise TypeError("give either two sequences or one Alignment")
     found = a if isinstance(a, Alignment) else align(a, b, measure)  # type: ignore[arg-type]
-    steps = found.steps
-    kept, removed, added = (
-        np.array([(len(s.kept), len(s.removed), len(s.added)) for s in steps]).reshape(-1, 3).T
-    )
-    top, bottom = (max(1, (kept + own).max(initial=0)) for own in (removed, added))
-    named = len(steps) <= MOST_NAMED_STEPS and max(top, bottom) <= MOST_NAMED_ITEMS
-    longest = max((len(shorten(item)) for s in steps for item in s.kept | s.removed | s.added), default=0)
-    wanted = np.clip(1 + len(steps) * (longest + 4) / CHARACTERS_PER_INCH, 6, 16)
-    ax = axes(ax, (wanted, 1.5 + (top + bottom) / 4) if named else (10, 4))
+    steps = list(lines(found))
+    stacks = [(_stack(line, 0), _stack(line, 1)) for line in steps]
+    boxed = [box for stack in chain(*stacks) for box in stack]
+    items, longest = {box.item for box in boxed}, max((len(abridge(box.name)) for box in boxed), default=0)
+    is_timed = any(line.is_timed for line in steps)
+    boxes_width = len(steps) * (max(longest, 10 * is_timed) + 2) / CHARACTERS_PER_INCH
+    boxes = sum(max((len(both[side]) for both in stacks), default=1) for side in (0, 1))
 
-    # The middle strip is one item high where it holds numbers, and a tenth of the picture otherwise.
-    gap, edges = 0.5 if named else (top + bottom) / 20, np.arange(len(steps) + 1) + 0.5
-    bars = {}
-    for sign, own, name, colour in (1, removed, "only in a", REMOVED), (-1, added, "only in b", ADDED):
-        inner, outer = sign * (gap + kept), sign * (gap + kept + own)
-        if steps:
-            bars["in both"] = ax.stairs(inner, edges, baseline=sign * gap, fill=True, color=KEPT, linewidth=0)
-            bars[name] = ax.stairs(outer, edges, baseline=inner, fill=True, color=colour, linewidth=0)
-    if len(steps) <= 100:
-        ax.vlines(edges, -gap - bottom, gap + top, color="white", linewidth=3 if named else 1)
-    if named:
-        inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
-        for column, step in enumerate(steps, 1):
-            _name(ax, column, step, max(4, int(CHARACTERS_PER_INCH * inches / len(steps))))
+    width, height = _LARGEST_FIGURE if ax is None else inches(ax)
+    can_box = len(steps) <= _MOST_BOXED_STEPS and boxes_width <= width and boxes * _LEAST_ROW_INCHES <= height
+    most_rows = max(1, int(height / (_ROW_INCHES if ax is None else _LEAST_ROW_INCHES)) - 2)
+    if not steps or (can_box and (boxes_width <= _HANDY_WIDTH or len(items) > most_rows)):
+        ax = axes(ax, (max(6, 1 + boxes_width), 1.6 + is_timed + boxes / 4))
+        _draw_boxes(ax, steps, stacks)
     else:
-        costs = [[step.cost for step in steps]]
-        strip = ax.pcolormesh(
-            edges, [-0.7 * gap, 0.7 * gap], costs, cmap="Greys", vmin=0, vmax=max(costs[0]) or 1
-        )
-        ax.figure.colorbar(strip, ax=ax, label="cost", pad=0.02)
+        wanted = 1.5 + longest / CHARACTERS_PER_INCH + float(np.clip(1.4 * _STEP_INCHES * len(steps), 4, 16))
+        ax = axes(ax, (wanted, 2 + 2 * is_timed + _ROW_INCHES * min(len(items), most_rows)))
+        _draw_rows(ax, steps, stacks, most_rows)
 
-    ax.set(xlim=(0.5, max(1, len(steps)) + 0.5), ylim=(-gap - bottom, gap + top), frame_on=False)
-    ax.set_yticks([gap + top / 2, 0, -gap - bottom / 2], ["a", "cost", "b"])
-    ax.xaxis.set_major_locator(
-        MaxNLocator(MOST_NAMED_STEPS if named else 10, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
-    )
+    ax.set(xlim=(0.5, max(1, len(steps)) + 0.5), frame_on=False)
     ax.tick_params(length=0)
-    ax.set_xlabel(f"step ({found.measure.kind} distance {found.distance:.4g})")
-    ax.legend(bars.values(), bars, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    _label_steps(ax, steps, is_timed)
+    where = "times in a above, and in b below" if is_timed else "step"
+    ax.set_xlabel(f"{where} ({found.measure.kind} distance {found.distance:.4g}){ax.get_xlabel()}")
+    kinds = [kind for kind in COLOURS if kind != RELATED or any(found.related)]
+    handles = [Patch(color=COLOURS[kind]) for kind in kinds]
+    clearance = _clearance(ax, steps) if is_timed else 0.3
+    style: dict[str, Any] = {"ncols": 4, "frameon": False, "fontsize": 9, "borderaxespad": clearance}
+    ax.legend(handles, kinds, loc="lower center", bbox_to_anchor=(0.5, 1), **style)
     return ax
 
 
-def _name(ax: Axes, column: int, step: Step, width: int) -> None:
+class _Box(NamedTuple):
+    item: Hashable
+    kind: str
+    name: str
+
+
+def _stack(line: Line, side: int) -> list[_Box]:
+    """The items of one side's set, the shared ones first."""
+    ancestors = {item: node for node, *sides in line.related[::-1] for item in sides[side]}
+    own = (line.added, ONLY_B) if side else (line.removed, ONLY_A)
+    return [
+        _Box(item, kind, f"{name} (under {node_name(ancestors[item])})" if kind == RELATED else name)
+        for items, kind in ((line.step.kept, BOTH), (frozenset(ancestors), RELATED), own)
+        for item, name in item_names(items).items()
+    ]
+
+
+def _draw_boxes(ax: Axes, steps: list[Line], stacks: list[tuple[list[_Box], list[_Box]]]) -> None:
+    """The set of `a` rises from the cost, and that of `b` hangs from it."""
     style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 8, "parse_math": False}
-    ax.text(column, 0, f"{step.cost:.2g}", **style)
-    for sign, position, own in (1, step.position_a, step.removed), (-1, step.position_b, step.added):
-        items = [*item_names(step.kept).values(), *item_names(own).values()]
-        for height, item in enumerate(items or ["—" if position is None else "∅"], 1):
-            ax.text(column, sign * height, shorten(item, width), **style)
+    boxes, top, bottom = [], 1, 1
+    for column, line in enumerate(steps, 1):
+        ax.text(column, 0, f"{line.step.cost:.2g}", **style)
+        for side, sign in enumerate((1, -1)):
+            stack = stacks[column - 1][side]
+            boxes += [(column, sign * height, COLOURS[box.kind]) for height, box in enumerate(stack, 1)]
+            names = [abridge(box.name) for box in stack]
+            for height, name in enumerate(names or ["—" if line.places[side] is None else "∅"], 1):
+                ax.text(column, sign * height, name, in_layout=False, **style)
+            top, bottom = max(top, sign * len(stack)), max(bottom, -sign * len(stack))
+    if boxes:
+        columns, heights, colours = zip(*boxes, strict=True)
+        ax.bar(columns, 0.94, 0.96, np.subtract(heights, 0.47), color=colours)
+    ax.set_ylim(-0.5 - bottom, 0.5 + top)
+    ax.set_yticks([(1 + top) / 2, 0, -(1 + bottom) / 2], ["a", "cost", "b"])
+
+
+def _draw_rows(
+    ax: Axes, steps: list[Line], stacks: list[tuple[list[_Box], list[_Box]]], most_rows: int
+) -> None:
+    """Items are in the order of their first appearance. The costs are bars above the rows."""
+    placed = [(column, box) for column, both in enumerate(stacks) for box in chain(*both)]
+    items = Counter(box.item for _, box in placed)
+    shown = dict(items.most_common(most_rows))
+    rows = {item: row for row, item in enumerate(item for item in items if item in shown)}
+    numbers, names = {kind: number for number, kind in enumerate(COLOURS, 1)}, dict.fromkeys(rows, "")
+    cells = np.zeros((max(len(rows), 1), len(steps)), np.uint8)
+    for column, (item, kind, name) in placed:
+        if item in rows:
+            cells[rows[item], column], names[item] = numbers[kind], max(names[item], name, key=len)
+    colours = ListedColormap(["#f4f5f7", *COLOURS.values()])
+    extent = 0.5, len(steps) + 0.5, len(cells) - 0.5, -0.5
+    ax.imshow(
+        cells, colours, vmin=0, vmax=len(COLOURS), aspect="auto", interpolation="nearest", extent=extent
+    )
+
+    edges, costs = np.arange(len(steps) + 1) + 0.5, np.array([line.step.cost for line in steps])
+    ax.stairs(-0.7 - 1.3 * costs / (costs.max() or 1), edges, baseline=-0.7, fill=True, color="0.45")
+    ax.hlines(np.arange(len(cells)) + 0.5, edges[0], edges[-1], color="white", linewidth=1.5)
+    if len(steps) <= 200:
+        ax.vlines(edges, -2.1, len(cells) - 0.5, color="white", linewidth=0.8)
+    ax.set_ylim(len(cells) - 0.5, -2.1)
+    name_rows(ax, [f"cost, 0 to {costs.max():.2g}", *names.values()], first=-1)
+    if len(rows) < len(items):
+        ax.set_xlabel(f"\nthe {len(rows)} commonest of {len(items):,} items; print the alignment for all")
+
+
+def _label_steps(ax: Axes, steps: list[Line], is_timed: bool) -> None:
+    """As many of the steps as there is room for."""
+    needed = _STEP_INCHES if is_timed else (len(str(len(steps))) + 2) / CHARACTERS_PER_INCH
+    stride = math.ceil(len(steps) * needed / inches(ax)[0]) or 1
+    if not is_timed:
+        stride = next(s for power in range(9) for lead in (1, 2, 5) if (s := lead * 10**power) >= stride)
+        ax.set_xticks(range(stride, len(steps) + 1, stride))
+        return
+    for side, holder in enumerate((ax.secondary_xaxis("top"), ax)):
+        ticks: dict[int, str] = {}
+        for column, line in enumerate(steps, 1):
+            if (place := line.places[side]) and column >= next(reversed(ticks), -stride) + stride:
+                ticks[column] = "\n".join(filter(None, place)) if _lie_flat(ax, steps) else str(place)
+        holder.set_xticks(list(ticks), ticks.values(), fontsize=7, rotation=0 if _lie_flat(ax, steps) else 90)
+        holder.tick_params(length=0)
+        holder.spines[:].set_visible(False)
+
+
+def _lie_flat(ax: Axes, steps: list[Line]) -> bool:
+    return inches(ax)[0] / len(steps) * CHARACTERS_PER_INCH >= 11
+
+
+def _clearance(ax: Axes, steps: list[Line]) -> float:
+    """How far the times of `a` reach above the axes, in heights of the legend's text."""
+    return 2.8 if _lie_flat(ax, steps) else 0.5 + 0.47 * max(len(str(line.places[0] or "")) for line in steps)

@@ -1,5 +1,6 @@
 import io
 import tracemalloc
+from collections import Counter
 from xml.etree import ElementTree
 
 import matplotlib
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist, squareform
 
@@ -70,13 +72,36 @@ def test_a_large_matrix_is_sampled_by_share_and_never_copied(ax):
 def test_projection_recovers_points_in_a_plane(ax):
     distances = pdist(np.random.default_rng(0).normal(size=(30, 2)))
     plot.projection(squareform(distances), ax=ax)
-    assert pdist(ax.collections[0].get_offsets()) == pytest.approx(distances)
+    assert np.sort(pdist(ax.collections[0].get_offsets())) == pytest.approx(np.sort(distances))
+
+
+def colours_of_points(ax):
+    return [to_hex(colour) for colour in ax.collections[0].get_facecolors()]
 
 
 def test_many_labels_share_grey_and_lose_no_point(ax):
     plot.projection(np.ones((60, 60)) - np.eye(60), np.arange(60) // 2 - 1, ax=ax)
-    assert [len(points.get_offsets()) for points in ax.collections] == [2] * 18 + [24]
+    assert sorted(Counter(colours_of_points(ax)).values()) == [2] * 18 + [24]
     assert ax.get_legend().get_texts()[-1].get_text() == "12 others"
+
+
+def test_equally_distant_clusters_each_get_a_place_of_their_own(ax):
+    labels = np.arange(160) % 8
+    plot.projection((labels[:, None] != labels).astype(float), labels, ax=ax)
+    colours = np.array(colours_of_points(ax))
+    apart = squareform(pdist(ax.collections[0].get_offsets()))
+    assert apart[colours[:, None] != colours].min() > 0.3
+
+
+def test_clusters_that_mingle_are_drawn_in_turns(ax):
+    plot.projection(np.ones((200, 200)) - np.eye(200), np.arange(200) // 100, ax=ax)
+    assert max(Counter(colours_of_points(ax)[-60:]).values()) < 40
+
+
+def test_a_sample_of_points_leaves_out_no_cluster(ax):
+    labels = np.repeat([0, 1, 2], [500, 3, 497])
+    plot.projection((labels[:, None] != labels).astype(float), labels, max_sequences=20, ax=ax)
+    assert sorted(Counter(colours_of_points(ax)).values()) == [3, 10, 10]
 
 
 def test_distances_part_the_pairs_by_label(ax):
@@ -118,10 +143,34 @@ def test_alignment_shows_items_and_costs_by_column(ax):
 
 
 @pytest.mark.parametrize("length", [0, 300])
-def test_an_empty_or_long_alignment_has_no_names(ax, length):
+def test_an_empty_or_long_alignment_has_no_boxes(ax, length):
     plot.alignment(gpuseq.align("ab" * length, "b" * length), ax=ax)
     assert not ax.texts
     assert f"edit distance {length})" in rendered_text(ax)
+
+
+def test_large_sets_with_long_names_get_a_row_for_each_item():
+    drugs = [f"Metoprolol succinate extended release oral tablet {dose} MG" for dose in range(24)]
+    days = np.datetime64("2024-01-01") + np.arange(30)
+    X = gpuseq.pack([[drugs[:20]] * 30, [drugs[4:]] * 30], times=[days, days + 366])
+    ax = plot.alignment(X[0], X[1], ax=Figure((16, 8), layout="constrained").subplots())
+    names = [tick.get_text() for tick in ax.get_yticklabels()[1:]]
+    kinds = dict(zip(names, ax.images[0].get_array()[:, 0].tolist(), strict=True))
+    assert [kinds[drug] for drug in drugs] == [3] * 4 + [1] * 16 + [4] * 4
+    page = rendered_text(ax)
+    assert all(f">{day}<" in page for day in ("2024-01-30 (day 29)", "2025-01-01 (day 0)"))
+
+
+def test_an_alignment_says_when_it_leaves_items_out(ax):
+    plot.alignment([range(500)], [range(1, 501)], ax=ax)
+    assert "commonest of 501 items" in ax.get_xlabel()
+
+
+def test_related_items_name_their_ancestor(ax):
+    plot.alignment(
+        ["428.0"], ["428.22"], gpuseq.Measure(hierarchy=gpuseq.Hierarchy.from_prefixes([3])), ax=ax
+    )
+    assert {"428.0 (under 428)", "428.22 (under 428)"} < {text.get_text() for text in ax.texts}
 
 
 @pytest.mark.parametrize("draw", [plot.heatmap, plot.projection, plot.lengths, plot.recency])
