@@ -20,7 +20,8 @@ _HOMES = {
     "align": "alignment",
     "bootstrap_lift": "sets.bootstrap",
     "cdist": "pairwise",
-    "cluster": "clustering.summary",
+    "cluster": "clustering.fitting",
+    "compare_groups": "clustering.comparison",
     "concat": "sequences.joining",
     "consensus": "clustering.consensus",
     "distance": "pairwise",
@@ -30,6 +31,7 @@ _HOMES = {
     "from_multihot": "io.multihot",
     "idf": "weights",
     "kneighbors": "search.neighbors",
+    "load_clusters": "clustering.segments",
     "mean_distances": "pairwise",
     "radius_neighbors": "search.neighbors",
     "pack": "sequences.packing",
@@ -46,8 +48,10 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from gpuseq.alignment import Alignment as Alignment
     from gpuseq.alignment import align as align
+    from gpuseq.clustering.comparison import compare_groups as compare_groups
     from gpuseq.clustering.consensus import consensus as consensus
-    from gpuseq.clustering.summary import cluster as cluster
+    from gpuseq.clustering.fitting import cluster as cluster
+    from gpuseq.clustering.segments import load_clusters as load_clusters
     from gpuseq.evaluation import evaluate as evaluate
     from gpuseq.io.frames import from_events as from_events
     from gpuseq.io.frames import to_events as to_events

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuseq.clustering.kgroups import partition_groups
 from gpuseq.clustering.medoids import partition_matrix
 from gpuseq.measure import Measure, require_symmetric
 from gpuseq.pairwise import cdist
@@ -26,11 +27,16 @@ STANDARD_ERRORS = 2.5
 
 
 class Score(NamedTuple):
-    """One measure's k-NN accuracy on each split, and how its k-medoids clusters agree with the labels."""
+    """One measure's k-NN accuracy on each split, and how its clusters agree with the labels.
+
+    `ari` and `ami` are those of k-medoids, which Piernik and Morzy used.
+    """
 
     accuracies: NDArray[np.float64]
     ari: float
     ami: float
+    kgroups_ari: float
+    kgroups_ami: float
 
     @property
     def accuracy(self) -> float:
@@ -87,11 +93,13 @@ class Evaluation:
 
     def __repr__(self) -> str:
         rows = [
-            f"{name:<28}{score.accuracy:8.3f} {score.spread:7.3f} {score.ari:z7.3f} {score.ami:z7.3f}"
+            f"{name:<28}{score.accuracy:8.3f} {score.spread:7.3f}"
+            f"{score.kgroups_ari:z9.3f} {score.kgroups_ami:z6.3f}{score.ari:z9.3f} {score.ami:z6.3f}"
             for name, score in self.scores.items()
         ]
-        header = f"{'measure':<28}accuracy {'spread':>7} {'ARI':>7} {'AMI':>7}"
-        return "\n".join([self.setting, "", header, *rows, "", self.verdict])
+        methods = f"{'k-groups':>60}{'k-medoids':>16}"
+        header = f"{'measure':<28}accuracy {'spread':>7}" + f"{'ARI':>9} {'AMI':>6}" * 2
+        return "\n".join([self.setting, "", methods, header, *rows, "", self.verdict])
 
 
 def evaluate(
@@ -150,8 +158,13 @@ def evaluate(
                 report(len(scores) + done / max(total, 1))
 
             matrix = cdist(sequences, measure=measure, progress=advance, **bulk)
-            clusters = partition_matrix(matrix, count, np.random.RandomState(seed), MEDOID_RUNS).labels
-            agreement = adjusted_rand_score(classes, clusters), adjusted_mutual_info_score(classes, clusters)
+            by_medoids = partition_matrix(matrix, count, np.random.RandomState(seed), MEDOID_RUNS).labels
+            (by_groups,) = partition_groups(matrix, np.ones(len(matrix)), [count], seed)
+            agreement = (
+                agree(classes, clusters)
+                for clusters in (by_medoids, by_groups)
+                for agree in (adjusted_rand_score, adjusted_mutual_info_score)
+            )
             scores[name] = Score(knn_accuracies(matrix, classes, tests, k), *agreement)
 
         for name, measure in measures.items():
@@ -163,7 +176,7 @@ def evaluate(
     setting = (
         f"{sample}{len(whole):,} sequences in {count:,} classes.\n"
         f"{k}-NN accuracy: mean and standard deviation over {repeats:,} stratified 70/30 splits.\n"
-        "ARI and AMI compare k-medoids clusters with the classes."
+        "ARI and AMI compare the classes with as many clusters."
     )
     tested = np.bincount(classes[tests[0]])
     return Evaluation(scores, best, float(tested.max() / tested.sum()), setting)

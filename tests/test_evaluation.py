@@ -50,6 +50,7 @@ def test_order_matters_under_drift():
     assert found.order_matters
     assert found.scores["edit"].accuracy > 0.9 > 0.65 > found.scores["bag"].accuracy
     assert found.scores["edit"].ari > 0.5 > found.scores["bag"].ari
+    assert found.scores["edit"].kgroups_ari > 0.95 > 0.1 > found.scores["bag"].kgroups_ami
     assert "Order matters" in str(found)
 
 

@@ -12,7 +12,8 @@ from typer.core import TyperCommand
 
 from gpuseq import __version__
 from gpuseq.cli.align import align
-from gpuseq.cli.cluster import cluster
+from gpuseq.cli.cluster import assign, cluster
+from gpuseq.cli.compare import compare
 from gpuseq.cli.convert import convert
 from gpuseq.cli.describe import describe
 from gpuseq.cli.embedding import embed, train
@@ -55,6 +56,8 @@ COMMANDS: list = [
     find,
     align,
     cluster,
+    assign,
+    compare,
     evaluate,
     train,
     embed,

@@ -24,19 +24,23 @@ _LEAST_GAIN = 1e-11
 
 
 class Assignment(NamedTuple):
-    """The medoids, and for each point the slot of the nearest and the distances to the nearest two."""
+    """The medoids, and for each point its weight, the nearest's slot and the distances to the nearest two."""
 
     medoids: NDArray[np.intp]
+    weights: NDArray[np.float64]
     nearest: NDArray[np.intp]
     first: NDArray
     second: NDArray
 
 
-def faster_pam(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArray[np.intp]:
+def faster_pam(
+    matrix: NDArray, count: int, rng: np.random.RandomState, weights: NDArray[np.float64] | None = None
+) -> NDArray[np.intp]:
     """`count` medoids that no single swap improves. `matrix` is a symmetric, C-ordered float array."""
     points = len(matrix)
+    weights = np.ones(points) if weights is None else weights
     unassigned = np.full((2, points), np.inf, matrix.dtype)
-    state = Assignment(_seeds(matrix, count, rng), np.empty(points, np.intp), *unassigned)
+    state = Assignment(_seeds(matrix, count, rng, weights), weights, np.empty(points, np.intp), *unassigned)
     _replace(matrix, state, 0, state.medoids[0])
     starts = rng.permutation(np.arange(0, points, BATCH)).tolist()
     batches, unimproved = cycle(starts), 0
@@ -45,14 +49,14 @@ def faster_pam(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArr
     return np.sort(state.medoids)
 
 
-def _seeds(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArray[np.intp]:
-    """Distinct points, each drawn in proportion to its distance from those before it."""
+def _seeds(matrix: NDArray, count: int, rng: np.random.RandomState, weights: NDArray) -> NDArray[np.intp]:
+    """Distinct points, each drawn in proportion to its weight and its distance from those before it."""
     medoids, chances = np.empty(count, np.intp), np.ones(len(matrix))
     for slot in range(count):
         if not chances.any():
             medoids[slot:] = np.setdiff1d(np.arange(len(matrix)), medoids[:slot])[: count - slot]
             break
-        running = chances.cumsum()
+        running = (chances * weights).cumsum()
         medoids[slot] = drawn = running.searchsorted(rng.random_sample() * running[-1], side="right")
         chances = np.minimum(matrix[drawn], chances if slot else np.inf, dtype=np.float64)
         chances[drawn] = 0
@@ -61,7 +65,7 @@ def _seeds(matrix: NDArray, count: int, rng: np.random.RandomState) -> NDArray[n
 
 def _swap_batch(matrix: NDArray, state: Assignment, start: int) -> bool:
     """Try the most promising candidates of the batch that begins at `start`."""
-    stop, enough = min(start + BATCH, len(matrix)), -_LEAST_GAIN * state.first.sum(dtype=np.float64)
+    stop, enough = min(start + BATCH, len(matrix)), -_LEAST_GAIN * (state.first * state.weights).sum()
     width = (stop - start) // LANES * LANES
     candidates = list(range(start + width, stop))
     if width:
@@ -88,9 +92,9 @@ def _price(distances: NDArray, state: Assignment) -> NDArray[np.float64]:
     """
     coming, going = 0.0, np.zeros(len(state.medoids))
     for point, distance in enumerate(distances):
-        nearest = np.float64(min(distance, state.first[point]))
-        coming += nearest - state.first[point]
-        going[state.nearest[point]] += min(distance, state.second[point]) - nearest
+        nearest, weight = np.float64(min(distance, state.first[point])), state.weights[point]
+        coming += (nearest - state.first[point]) * weight
+        going[state.nearest[point]] += (min(distance, state.second[point]) - nearest) * weight
     for slot in range(len(going)):
         going[slot] += coming
     return going
@@ -102,14 +106,15 @@ def _price_batch(flat: NDArray, state: Assignment, start: int, coming: NDArray, 
     points, width = len(state.first), len(coming)
     for point in range(points):
         first, second, own = state.first[point], state.second[point], state.nearest[point] * width
-        row = point * points + start
+        row, weight = point * points + start, state.weights[point]
         for c in range(0, width, LANES):
             # A batch's rows lie too far apart for the processor to prefetch them by itself.
             prefetch(flat, row + c + _ROWS_AHEAD * points)
             distances = convert(load(flat, row + c, LANES), np.float64)
             nearest = minimum(distances, first)
-            store(coming, c, load(coming, c, LANES) + (nearest - first))
-            store(going, own + c, load(going, own + c, LANES) + (minimum(distances, second) - nearest))
+            store(coming, c, load(coming, c, LANES) + (nearest - first) * weight)
+            lost = minimum(distances, second) - nearest
+            store(going, own + c, load(going, own + c, LANES) + lost * weight)
 
 
 @compiled

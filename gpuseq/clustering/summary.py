@@ -1,211 +1,232 @@
-"""Cluster a collection, and describe each cluster: its size, its medoid and the items that set it apart."""
+"""What `cluster` returns: the clusters, how far to trust them, and both in plain words."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, NamedTuple
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-from numpy.random import RandomState
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from gpuseq.alignment.table import item_names
+from gpuseq.alignment.pathway import Consensus
+from gpuseq.clustering import tables
+from gpuseq.clustering.chance import Trial
+from gpuseq.clustering.consensus import consensus
 from gpuseq.clustering.distances import Distances
-from gpuseq.clustering.medoids import parts
-from gpuseq.clustering.methods import NOISE, choose, default_normalization
-from gpuseq.measure import Measure, MeasureLike, as_measure, require_symmetric
-from gpuseq.pairwise import cdist
+from gpuseq.clustering.profiles import Outcomes, Trait
+from gpuseq.clustering.segments import NOISE, Placement, Segments
+from gpuseq.clustering.stability import STABLE, steadiness
+from gpuseq.clustering.tables import Table, counted, percent
+from gpuseq.measure import Measure
 from gpuseq.sequences import Sequences
-from gpuseq.sequences.packing import SequencesLike, pack
-from gpuseq.support.checks import require_keywords
+from gpuseq.sequences.packing import SequencesLike
+from gpuseq.support.prepared import cached_property
 
-MOST_TRAITS, LEAST_EXCESS = 8, 0.05
 WEAK_SILHOUETTE = 0.1
-_LISTED_CLUSTERS, _LISTED_TRAITS = 20, 3
+SOME_LENGTH, MUCH_LENGTH = 0.1, 0.5
+_NAMED_CLUSTERS = 10
 
 
-class Trait(NamedTuple):
-    """An item, and the shares of sequences that hold it inside and outside a cluster."""
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """One cluster. All but `size` take the case weights into account.
 
-    item: Hashable
-    inside: float
-    outside: float
+    Attributes:
+        size, share: Its number of sequences, and its share of all.
+        medoid: The position of its most central sequence.
+        traits: The items that set it apart.
+        stability: Its mean best Jaccard match among the clusters of resamples.
+        outcomes: The share of each label among its members, if the sequences have labels.
+        members: The positions of its sequences.
+    """
 
-
-class Cluster(NamedTuple):
     size: int
     mean_length: float
     medoid: int
     traits: list[Trait]
+    share: float
+    stability: float
+    outcomes: dict[Any, float]
+    members: NDArray[np.intp] = field(repr=False)
+    whole: Distances = field(repr=False)
+
+    @property
+    def steadiness(self) -> str:
+        """`stability` in a word: "stable", "doubtful" or "unstable"."""
+        return steadiness(self.stability)
+
+    @cached_property
+    def consensus(self) -> Consensus:
+        """Its typical pathway, as `gpuseq.consensus` gives it. It is worked out when first asked for."""
+        whole, rows = self.whole, self.members
+        keywords = {name: whole.bulk[name] for name in ("measure", "workers") if name in whole.bulk}
+        return consensus(whole.X[rows], weights=whole.weights[rows], **keywords)
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class Summary:
-    """Clusters, and how good they are. It prints as a table.
+    """Clusters, and how good they are. It prints as tables and a verdict.
 
     Attributes:
-        labels: Each sequence's cluster, numbered from the largest, or -1 for noise.
-        clusters: Each one's size, mean length, the position of its medoid, and its traits.
+        labels: Each sequence's cluster, numbered from the largest, or -1 for none.
+        cluster_distances, margins: Each sequence's distance from its cluster, and its margin to the next.
+        clusters: Each one's size, medoid, traits, stability and consensus.
+        trials: The numbers of clusters that were tried on `tried` sequences, if there was a choice.
+        trial: These clusters beside shuffled data.
+        length_share: The share of the variance of log length that the clusters explain.
         scored, silhouettes: The positions of the sequences that have a silhouette, and those silhouettes.
         by_length: Whether the sequences' lengths alone explain most of the variance of their distances.
+        segments: The rule that places a sequence.
+        distances, sample: The whole collection, and a sample of it whose matrix is at hand.
     """
 
     distances: Distances
+    sample: Distances
+    weights: NDArray[np.float64] | None
     method: str
+    segments: Segments
     labels: NDArray[np.intp]
+    cluster_distances: NDArray[np.float64]
+    margins: NDArray[np.float64]
     clusters: list[Cluster]
+    trial: Trial
+    trials: list[Trial]
+    tried: int
+    length_share: float
     scored: NDArray[np.intp]
     silhouettes: NDArray[np.float64]
     by_length: bool
+    outcomes: Outcomes | None
+
+    @property
+    def X(self) -> Sequences:
+        return self.distances.X
+
+    @property
+    def measure(self) -> Measure:
+        return self.segments.measure
+
+    @property
+    def explained(self) -> float:
+        """The share of the discrepancy that the clusters explain, with -1 as one more group."""
+        return self.trial.explained
+
+    @property
+    def chance(self) -> float:
+        """What the same method explains of the same sets, dealt out again at random."""
+        return self.trial.chance
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether the lead over `chance` is both significant and of some size."""
+        return self.trial.beats_chance
+
+    @property
+    def chosen(self) -> int | None:
+        """The number of clusters that was taken from `trials`, if there was a choice."""
+        return self.trial.clusters if self.trials else None
 
     @property
     def noise(self) -> int:
         return int(np.count_nonzero(self.labels == NOISE))
 
+    def predict(self, Y: SequencesLike, **engine: Any) -> NDArray[np.intp]:
+        """The cluster of each sequence of `Y`, or -1. The keywords are those of `cdist`."""
+        return self.segments.predict(Y, **engine)
+
+    def place(self, Y: SequencesLike, **engine: Any) -> Placement:
+        """As `predict`, with each sequence's distance and margin."""
+        return self.segments.place(Y, **engine)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file for `gpuseq.load_clusters`. It holds sequences, but not their ids."""
+        self.segments.save(path)
+
     @property
     def headline(self) -> str:
         noise = f" and {self.noise:,} as noise (-1)" if self.noise else ""
-        clustered = _counted(len(self.labels) - self.noise, "sequence")
-        return f"{clustered} in {_counted(len(self.clusters), 'cluster')}{noise}"
+        clustered = counted(len(self.labels) - self.noise, "sequence")
+        return f"{clustered} in {counted(len(self.clusters), 'cluster')}{noise}"
 
     @property
     def setting(self) -> str:
-        return f"By {self.method}, with {self.distances.bulk['measure']}."
+        return f"By {self.method}, with {'' if self.weights is None else 'case weights and '}{self.measure}."
+
+    @property
+    def verdict(self) -> str:
+        """Whether the clusters beat chance, in one sentence."""
+        figures = (
+            f"they explain {percent(self.explained)} of the differences between sequences, "
+            f"against {percent(self.chance)} on shuffled data"
+        )
+        if self.beats_chance:
+            return f"The clusters beat chance: {figures}."
+        if self.trial.is_large and self.explained > 0:
+            return f"The clusters do not clearly beat chance: {figures}, a lead that could be luck."
+        return f"The clusters do not beat chance: {figures}."
 
     def remarks(self) -> Iterator[str]:
-        """How far to trust the clusters, and what to try next."""
+        """What else bears on trusting the clusters, and what to try next."""
+        if len(self.clusters) > 1:
+            if not self.beats_chance:
+                yield "Do not read them as kinds of sequence: common items and lengths alone give as much."
+            yield self._on_stability()
+            share = self.length_share
+            extent = "largely" if share > MUCH_LENGTH else "partly" if share > SOME_LENGTH else "not"
+            yield f"They are {extent} a matter of length: they explain {share:.0%} of its variance."
+        if self.noise:
+            yield f"-1 is for sequences {_NOISE_MEANS[self.segments.rule]}."
         if len(self.silhouettes):
             mean = self.silhouettes.mean()
-            sample = f", on {len(self.scored):,} sequences" if len(self.scored) < len(self.labels) else ""
-            yield f"Mean silhouette {mean:.2f}{sample} (1: far apart; 0: touching)."
-            if mean < WEAK_SILHOUETTE:
-                yield "The clusters overlap: read them as segments of one crowd, not as separate groups."
+            sample = f", on {len(self.scored):,} sequences" if len(self.sample) < len(self.labels) else ""
+            overlap = ", so they overlap like segments of one crowd" if mean < WEAK_SILHOUETTE else ""
+            yield f"Mean silhouette {mean:z.2f}{sample} (1: far apart; 0: touching){overlap}."
         else:
             yield "There is no silhouette, as that takes two clusters."
         if self.by_length:
             yield 'Length rules these distances; normalize="length" (--normalize length) compares content.'
 
-    def __repr__(self) -> str:
-        rows = ["cluster     size  length  items that set it apart (held inside, outside)"]
-        for label, cluster in enumerate(self.clusters[:_LISTED_CLUSTERS]):
-            traits = cluster.traits[:_LISTED_TRAITS]
-            names = item_names(frozenset(trait.item for trait in traits))
-            items = ", ".join(
-                f"{names[item][:40]} ({inside:.0%}, {outside:.0%})" for item, inside, outside in traits
+    def _on_stability(self) -> str:
+        shaky = [str(label) for label, cluster in enumerate(self.clusters) if cluster.stability < STABLE]
+        if not shaky:
+            caveat = "" if self.beats_chance else ", but so would those of shuffled data"
+            return f"Every cluster comes back when a part of the data is left out{caveat}."
+        if len(shaky) == len(self.clusters):
+            subject = "Every cluster changes"
+        elif len(shaky) > _NAMED_CLUSTERS:
+            subject = f"{len(shaky):,} of the clusters change"
+        else:
+            subject = (
+                f"Clusters {', '.join(shaky)} change" if len(shaky) > 1 else f"Cluster {shaky[0]} changes"
             )
-            rows.append(f"{label:7} {cluster.size:8,} {cluster.mean_length:7.1f}  {items or 'none'}")
-        if len(self.clusters) > _LISTED_CLUSTERS:
-            rows.append(f"and {len(self.clusters) - _LISTED_CLUSTERS:,} more")
-        table = ["", *rows, ""] if self.clusters else []
-        return "\n".join([f"{self.headline}.", self.setting, *table, *self.remarks()])
+        return f"{subject} when a part of the data is left out (stability under {STABLE})."
+
+    @property
+    def trial_table(self) -> Table | None:
+        """The numbers of clusters that were tried."""
+        if not self.trials:
+            return None
+        sample = f", on a sample of {self.tried:,}" if self.tried < len(self.labels) else ""
+        return tables.trial_table(self.trials, self.trial.clusters, f"Numbers of clusters tried{sample}")
+
+    @property
+    def outcome_table(self) -> Table | None:
+        """Each cluster's share of each label, or its mean of a label that is a number."""
+        if self.outcomes is None:
+            return None
+        groups = {str(label): cluster.members for label, cluster in enumerate(self.clusters)}
+        if self.noise:
+            groups[str(NOISE)] = np.flatnonzero(self.labels == NOISE)
+        return tables.outcome_table(self.outcomes, groups | {"all": np.arange(len(self.labels))})
+
+    def __repr__(self) -> str:
+        listed = [self.trial_table, tables.cluster_table(self.clusters), self.outcome_table]
+        paragraphs = [f"{self.headline}.\n{self.setting}", *(str(table) for table in listed if table)]
+        return "\n\n".join([*paragraphs, "\n".join([self.verdict, *self.remarks()])])
 
 
-def cluster(
-    X: SequencesLike,
-    method: str = "kmedoids",
-    *,
-    clusters: int | None = None,
-    linkage: str | None = None,
-    eps: float | None = None,
-    min_samples: int | None = None,
-    preference: float | None = None,
-    measure: MeasureLike | None = None,
-    seed: int = 0,
-    **bulk: Any,
-) -> Summary:
-    """Group the sequences, and tell what sets each group apart, as the command `gpuseq cluster` does.
-
-    Args:
-        X: The sequences.
-        method: "kmedoids", "hierarchical", "dbscan" or "affinity".
-        clusters: Their number, for kmedoids and hierarchical; 5 by default.
-        linkage: For hierarchical: "ward" (the default), "average", "complete" or "single".
-        eps: DBSCAN's radius; by default, that at which half the sequences are core points.
-        min_samples: The neighbours of a DBSCAN core point, with itself; 5 by default.
-        preference: For affinity: lower gives fewer clusters. By default, minus the median distance.
-        measure: A symmetric measure. By default edit, and for kmedoids and hierarchical, edit by length.
-        seed: Fixes every random choice.
-        bulk: Keywords of `cdist`, such as `backend` and `progress`.
-    """
-    require_keywords(cluster, bulk, cdist)
-    chosen = choose(
-        method, clusters=clusters, linkage=linkage, eps=eps, min_samples=min_samples, preference=preference
-    )
-    default = Measure(normalize=default_normalization(method, "edit"))
-    measure = default if measure is None else as_measure(measure)
-    require_symmetric(measure, "clustering")
-    X = pack(X)
-    if not len(X):
-        raise ValueError("there are no sequences to cluster")
-    distances, rng = Distances(X, {"measure": measure, **bulk}), RandomState(seed)
-    found = chosen(distances, rng)
-    sizes = np.bincount(found.labels[found.labels != NOISE])
-    by_size = np.argsort(-sizes, kind="stable")
-    # NOISE indexes the appended entry, and so stays NOISE.
-    labels = np.append(np.argsort(by_size), NOISE)[found.labels]
-    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels - NOISE).cumsum()[:-1])[1:]
-
-    centres = (
-        found.centres[by_size] if found.centres is not None else [_medoid(distances, m, rng) for m in members]
-    )
-    lengths = X.lengths
-    described = [
-        Cluster(len(rows), float(lengths[rows].mean()), int(centre), traits)
-        for rows, centre, traits in zip(members, centres, _traits(X, labels), strict=True)
-    ]
-    scored, matrix = distances.sample(np.flatnonzero((labels != NOISE) & (len(members) > 1)), rng)
-    scores = silhouettes(matrix, labels[scored])
-    return Summary(distances, found.method, labels, described, scored, scores, _by_length(distances, rng))
-
-
-def silhouettes(matrix: NDArray, labels: NDArray) -> NDArray[np.float64]:
-    """Rousseeuw's silhouette of each point; 0 for one alone in its cluster, or with no other cluster."""
-    _, own, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    points = np.arange(len(labels))
-    if len(sizes) < 2:
-        return np.zeros(len(labels))
-    means = csr_array((np.ones(len(own), matrix.dtype), (own, points))) @ matrix / sizes[:, None]
-    within = means[own, points] * sizes[own] / np.maximum(sizes[own] - 1, 1)
-    means[own, points] = np.inf
-    between = means.min(axis=0)
-    scale = np.maximum(within, between)
-    return np.divide(between - within, scale, out=np.zeros(len(own)), where=(scale > 0) & (sizes[own] > 1))
-
-
-def _by_length(distances: Distances, rng: RandomState) -> bool:
-    X, measure = distances.X, distances.bulk["measure"]
-    if measure.kind == "bag" or measure.normalize is not None or len(X) < 3:
-        return False
-    # On a few hundred sequences, compare each distance with what it would be if no item were shared.
-    rows, matrix = distances.sample(np.arange(0, len(X), len(X) // 500 + 1), rng)
-    bounds = (np.maximum if measure.kind == "edit" else np.minimum).outer(X.lengths[rows], X.lengths[rows])
-    return bool(np.var(bounds - matrix) < matrix.var() / 5)
-
-
-def _medoid(distances: Distances, members: NDArray, rng: RandomState) -> int:
-    rows, matrix = distances.sample(members, rng)
-    return rows[matrix.sum(axis=1, dtype=np.float64).argmin()]
-
-
-def _traits(X: Sequences, labels: NDArray) -> Iterator[list[Trait]]:
-    """For each cluster, the items whose share of holders most exceeds their share outside it."""
-    sizes = np.bincount(labels - NOISE)
-    holders = csr_array((len(sizes), len(X.items)))
-    for rows, part in parts(X):
-        bags = part.bags()
-        owners = np.repeat(labels[rows] - NOISE, bags.set_sizes)
-        holders += csr_array((np.ones(len(owners)), (owners, bags.codes)), holders.shape)
-    totals = holders.sum(axis=0)
-    for size, (start, stop) in zip(sizes[1:], pairwise(holders.indptr[1:]), strict=True):
-        codes, counts = holders.indices[start:stop], holders.data[start:stop]
-        inside = counts / size
-        # With no sequence outside, nothing sets a cluster apart.
-        outside = (totals[codes] - counts) / (len(X) - size) if size < len(X) else inside
-        best = np.argsort(outside - inside, kind="stable")[:MOST_TRAITS]
-        best = best[inside[best] - outside[best] >= LEAST_EXCESS]
-        yield [Trait(X.items[codes[t]], float(inside[t]), float(outside[t])) for t in best]
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+_NOISE_MEANS = {
+    "groups": "that are no nearer to any other than they would be with no item in common",
+    "medoids": "that are no nearer to any medoid than they would be with no item in common",
+    "neighbor": "that have too few near neighbours, or nothing in common with any other",
+}

@@ -1,38 +1,14 @@
-"""The file of a saved index: an uncompressed ZIP archive, which keeps a CRC-32 of each member.
+"""The file of a saved index: an `archive` whose `index.json` also holds the next id to give out."""
 
-`index.json` holds the version, the measure, the items, ids and labels, and the next id to give out.
-`lengths`, `set_sizes` and `codes` are those of `Sequences.from_codes`, as little-endian 32-bit integers.
-Where the sequences have times, `times` and `origins` hold them as little-endian float64.
-"""
-
-import json
 import os
-import struct
-import zipfile
 from typing import NamedTuple
 
-import numpy as np
-
-from gpuseq.io.measures import FUNCTION, loaded_measure, stored_measure
-from gpuseq.io.values import check_version, listed, tagged, untagged
+from gpuseq.io.archive import Contents, Layout, reading_archive, write_archive
 from gpuseq.measure import Measure
 from gpuseq.sequences import Sequences
-from gpuseq.sequences.times import with_times
-from gpuseq.support.files import replacing
 
 VERSION = 1
-_ARRAYS = {"lengths": "<i4", "set_sizes": "<i4", "codes": "<i4"}
-_TIMES = {"times": "<f8", "origins": "<f8"}
-_DAMAGE = (
-    zipfile.BadZipFile,
-    struct.error,
-    EOFError,
-    KeyError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    TypeError,
-)
+_LAYOUT = Layout("index", VERSION, "index", "Index.load")
 
 
 class StoredIndex(NamedTuple):
@@ -42,63 +18,12 @@ class StoredIndex(NamedTuple):
 
 
 def write_index(path: str | os.PathLike[str], index: StoredIndex) -> None:
-    X = index.sequences
-    description = {
-        "version": VERSION,
-        "measure": stored_measure(index.measure),
-        "next_id": index.next_id,
-        "dated": None if X.times is None else X.dated,
-        "items": list(map(tagged, X.items)),
-        "ids": _tagged_column(X.ids),
-        "labels": None if X.labels is None else _tagged_column(X.labels),
-    }
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        archive.writestr("index.json", json.dumps(description))
-        for name, dtype in (_ARRAYS if X.times is None else _ARRAYS | _TIMES).items():
-            archive.writestr(name, np.ascontiguousarray(getattr(X, name), dtype).view(np.uint8).data)
-
-
-def _tagged_column(column: np.ndarray) -> list:
-    return column.tolist() if column.dtype.kind in "iu" else list(map(tagged, listed(column)))
+    write_archive(
+        path, _LAYOUT, Contents(index.sequences, index.measure, {"next_id": index.next_id}), ids=True
+    )
 
 
 def read_index(path: str | os.PathLike[str], measure: Measure | None) -> StoredIndex:
     """`measure` takes the place of the stored one."""
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                return _read(archive, measure)
-        except _DAMAGE as error:
-            raise ValueError(f"{path} is not a gpuseq index, or is damaged") from error
-        except ValueError as error:
-            raise ValueError(f"cannot load the index {path}: {error}") from error
-
-
-def _read(archive: zipfile.ZipFile, measure: Measure | None) -> StoredIndex:
-    stored = json.loads(_member(archive, "index.json"))
-    check_version(stored["version"], VERSION)
-    if measure is None and FUNCTION in stored["measure"].values():
-        raise ValueError(
-            "a cost of its measure was a function, and the file holds no code: "
-            "give the measure again, as in Index.load(path, measure=...)"
-        )
-    lengths, set_sizes, codes = (np.frombuffer(_member(archive, name), "<i4") for name in _ARRAYS)
-    items, ids, labels = (
-        None if stored[name] is None else list(map(untagged, stored[name]))
-        for name in ("items", "ids", "labels")
-    )
-    X = Sequences.from_codes(lengths, set_sizes, codes, items or (), ids, labels)
-    # "dated" is checksummed and the members' names are not, so it says whether times must be there.
-    if stored.get("dated") is not None:
-        times, origins = (np.frombuffer(_member(archive, name), "<f8") for name in _TIMES)
-        if (len(times), len(origins)) != (len(set_sizes), len(X)):
-            raise ValueError("its times do not fit its sets")
-        X = with_times(X, times, origins, bool(stored["dated"]))
-    return StoredIndex(X, measure or loaded_measure(stored["measure"]), int(stored["next_id"]))
-
-
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
-    # A compressed member could unpack to any size.
-    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
-        raise zipfile.BadZipFile(name)
-    return archive.read(name)
+    with reading_archive(path, _LAYOUT, measure) as stored:
+        return StoredIndex(stored.sequences, stored.measure, int(stored.fields["next_id"]))

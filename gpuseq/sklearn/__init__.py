@@ -6,6 +6,7 @@ Their `X` is `Sequences`, or anything that `pack` takes.
 from gpuseq.support.extras import needs_extra
 
 with needs_extra("sklearn", "gpuseq.sklearn"):
+    from gpuseq.sklearn.kgroups import KGroups
     from gpuseq.sklearn.kmedoids import KMedoids
     from gpuseq.sklearn.transformers import (
         BagOfItems,
@@ -14,4 +15,11 @@ with needs_extra("sklearn", "gpuseq.sklearn"):
         PositionHistogram,
     )
 
-__all__ = ["BagOfItems", "DistanceTransformer", "KMedoids", "NeighborsTransformer", "PositionHistogram"]
+__all__ = [
+    "BagOfItems",
+    "DistanceTransformer",
+    "KGroups",
+    "KMedoids",
+    "NeighborsTransformer",
+    "PositionHistogram",
+]

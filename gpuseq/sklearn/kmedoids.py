@@ -1,91 +1,99 @@
 """k-medoids as an estimator."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_array, check_random_state
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gpuseq.clustering import medoids
-from gpuseq.measure import MeasureLike, as_measure, require_symmetric
+from gpuseq.clustering.distances import parts, relative_weights
+from gpuseq.clustering.methods import BY_LENGTH
+from gpuseq.clustering.related import related_to_any
+from gpuseq.clustering.segments import NOISE, ByMedoids, nearest_medoids, ranked
+from gpuseq.measure import MeasureLike
 from gpuseq.pairwise import cdist
 from gpuseq.sequences.packing import pack
-from gpuseq.sklearn.base import MeasuringTransformer
+from gpuseq.sklearn.clusterer import Clusterer, checked_distances, warn_if_fewer, weighted_sum
 from gpuseq.support.checks import whole_number
 
 
-class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransformer):
+class KMedoids(Clusterer):
     """Clusters around medoids: sequences chosen for the least total distance from all to the nearest one.
+
+    With the same seed, it gives the labels of `gpuseq.cluster(X, "kmedoids")`.
 
     Args:
         n_clusters: The number of medoids.
-        measure: "edit", "partial", "bag" or a symmetric `Measure`. With "precomputed", `X` is the matrix
-            of distances to the training sequences.
+        measure: "edit", "partial", "bag" or a symmetric `Measure`; edit by length by default. With
+            "precomputed", `X` is the matrix of distances to the training sequences.
         n_init: The number of runs, of which the best is kept.
         sample_size: From more sequences than this, each run takes its medoids from a sample of this size.
             By default there is no sampling up to 16,000 sequences, and samples of 4,000 beyond.
         random_state: A seed, for the same result every time.
+        idf: Whether to weigh items by their rarity in the training set.
         backend, workers, progress: As in `gpuseq.cdist`.
 
     Attributes:
-        medoids_: The medoids, as `Sequences`; None with "precomputed".
-        medoid_indices_: Their positions in the training set, in rising order.
-        labels_: The cluster of each training sequence. A medoid is always in its own.
-        inertia_: The sum of the distances from the training sequences to their medoids.
+        labels_: The cluster of each training sequence, numbered from the largest. A medoid is always in its
+            own. -1 is for a sequence that is no nearer to any medoid than with no item in common.
+        medoids_: Each cluster's medoid, as `Sequences`; None with "precomputed".
+        medoid_indices_: Their positions in the training set.
+        inertia_: The weighted sum of the distances from the training sequences to their nearest medoids.
     """
 
     def __init__(
         self,
         n_clusters: int = 8,
         *,
-        measure: MeasureLike = "edit",
+        measure: MeasureLike = BY_LENGTH,
         n_init: int = medoids.RUNS,
         sample_size: int | None = None,
         random_state: int | np.random.RandomState | None = None,
+        idf: bool = False,
         backend: str = "auto",
         workers: int | None = None,
         progress: bool = False,
     ) -> None:
-        super().__init__(measure, backend, workers, progress)
+        super().__init__(measure, backend, workers, progress, idf)
         self.n_clusters = n_clusters
         self.n_init = n_init
         self.sample_size = sample_size
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         count = whole_number("n_clusters", self.n_clusters)
         whole_number("n_init", self.n_init)
         if self.sample_size is not None:
             whole_number("sample_size", self.sample_size, count)
         rng = check_random_state(self.random_state)
         if self._precomputed:
-            matrix = _checked_distances(X)
-            # A few rows are enough to reveal asymmetry. Checking them all would take longer than the fit.
-            rows = slice(0, None, len(matrix) // 32 + 1)
-            if not np.allclose(matrix[rows], matrix[:, rows].T, rtol=1e-4, atol=1e-6):
-                raise ValueError("KMedoids needs a symmetric measure, and these distances are asymmetric")
-            found = medoids.partition_matrix(matrix, count, rng, self.n_init)
-            self.medoids_: Any = None
+            matrix = self._training_matrix(X)
+            weights = relative_weights(sample_weight, len(matrix))
+            found = medoids.partition_matrix(matrix, count, rng, self.n_init, weights)
+            slots = found.labels
         else:
-            if _is_distance_matrix(X):
-                raise ValueError('X is a matrix of distances, not sequences: pass measure="precomputed"')
-            require_symmetric(as_measure(self.measure), "KMedoids")
-            X = self._training_set(X, y)
-            medoids.require_enough(len(X), count)
+            whole = self._training_distances(X, y, sample_weight)
+            X, weights = whole.X, whole.weights
+            medoids.require_enough(whole.counting, count)
             if medoids.matrix_fits(len(X)) if self.sample_size is None else len(X) <= self.sample_size:
-                found = medoids.partition_matrix(cdist(X, **self._bulk()), count, rng, self.n_init)
+                found = medoids.partition_matrix(whole.matrix, count, rng, self.n_init, weights)
             else:
-                found = medoids.partition_samples(X, count, rng, self._bulk(), self.n_init, self.sample_size)
-            self.medoids_ = X[found.medoids]
-        if (distinct := len(np.unique(found.labels))) < count:
-            message = f"only {distinct:,} of the {count:,} clusters are distinct: ask for fewer"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        found.labels[found.medoids] = np.arange(count)
-        self.medoid_indices_, self.labels_, self.inertia_ = found.medoids, found.labels, found.loss
+                found = medoids.partition_samples(whole, count, rng, self.n_init, self.sample_size)
+            centres = X[found.medoids]
+            related = related_to_any(X, centres, whole.bulk)
+            slots = nearest_medoids(X, centres, found.labels, found.distances, related)
+        numbers = ranked(slots[slots != NOISE], weights[slots != NOISE], count)
+        # A medoid at distance 0 from an earlier one gets no members. It comes last, with only itself.
+        distinct = int(np.count_nonzero(numbers != NOISE))
+        warn_if_fewer(distinct, count)
+        numbers[numbers == NOISE] = np.arange(distinct, count)
+        self.medoid_indices_ = found.medoids[np.argsort(numbers)]
+        self.medoids_: Any = None if self._precomputed else X[self.medoid_indices_]
+        self.labels_ = np.append(numbers, NOISE)[slots]
+        self.labels_[self.medoid_indices_] = np.arange(count)
+        self.inertia_ = weighted_sum(found.distances, sample_weight)
         self._n_features_out = count
         return self
 
@@ -93,45 +101,20 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, ClusterMixin, MeasuringTransform
         """The distances to the medoids, of shape (sequences, n_clusters)."""
         check_is_fitted(self)
         if self._precomputed:
-            return _checked_distances(X, len(self.labels_))[:, self.medoid_indices_]
+            return checked_distances(X, len(self.labels_))[:, self.medoid_indices_]
         return cdist(X, self.medoids_, **self._bulk())
 
     def predict(self, X: Any) -> NDArray[np.intp]:
-        """The nearest medoid of each sequence; of several, the first."""
-        return self._nearest(X)[0]
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """Minus the sum of the distances to the nearest medoids, so that more is better."""
-        return -float(self._nearest(X)[1].sum(dtype=np.float64))
-
-    def _nearest(self, X: Any) -> tuple[NDArray[np.intp], NDArray]:
+        """The nearest medoid of each sequence, or -1. Of several, it is the first in the training set."""
         check_is_fitted(self)
+        order = np.argsort(self.medoid_indices_)
         if self._precomputed:
-            return medoids.closest(self.transform(X))
-        labels, distances = medoids.nearest_medoids(pack(X), self.medoids_, self._bulk())
-        return labels[0], distances[0]
+            return order[self.transform(X)[:, order].argmin(axis=1)]
+        return ByMedoids(self._bulk()["measure"], self.medoids_[order], order).predict(X, **self._engine())
 
-    @property
-    def _precomputed(self) -> bool:
-        return isinstance(self.measure, str) and self.measure == "precomputed"
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.two_d_array = self._precomputed
-        return tags
-
-
-def _is_distance_matrix(X: Any) -> bool:
-    """Such a matrix must be caught here: `pack` would take its rows for sequences of one-item sets."""
-    square = isinstance(X, np.ndarray) and X.dtype.kind == "f" and X.shape == (len(X), len(X))
-    return square and not X.diagonal().any()
-
-
-def _checked_distances(X: Any, columns: int | None = None) -> NDArray:
-    matrix = check_array(X, dtype=(np.float64, np.float32), order="C", ensure_all_finite=False)
-    shape = (len(matrix), columns or len(matrix))
-    if matrix.shape != shape:
-        raise ValueError(f"precomputed distances must have shape {shape}, not {matrix.shape}")
-    if not 0 <= matrix.min() <= matrix.max() < np.inf:
-        raise ValueError("precomputed distances must be finite and not negative")
-    return matrix
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the sum of the distances to the nearest medoids, so that more is better."""
+        check_is_fitted(self)
+        pieces = [X] if self._precomputed else (part for _, part in parts(pack(X), len(self.medoid_indices_)))
+        least = [self.transform(piece).min(axis=1) for piece in pieces]
+        return -weighted_sum(np.concatenate(least or [[]]), sample_weight)

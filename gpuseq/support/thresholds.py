@@ -99,13 +99,15 @@ class Thresholds:
     soft_busy_warps: int = 2048
     """About what fills a large GPU. A soft batch with fewer pairs spreads each over several warps."""
 
-    # When clustering takes samples. Unlike all the others, the first two can change a result.
+    # When clustering takes samples. Unlike all the others, the first three can change a result.
     clustering_matrix: int = 16_000
     """The most sequences whose matrix is held unasked: it takes 1 GB."""
     clustering_sample: int = 4000
     """A sample's matrix takes 64 MB, and a fraction of a second."""
     consensus_cells: float = 5e6
     """A consensus looks for its steps on a sample of about this much work, which can change it too."""
+    clustering_trial: int = 2000
+    """Shuffled copies and resamples are each clustered anew, so they hold at most this many sequences."""
     clustering_part: int = 4_000_000
     """Sequences are assigned in parts of about this many items and distances, to bound the working copies."""
 

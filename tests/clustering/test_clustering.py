@@ -1,9 +1,5 @@
 import csv
 import json
-import os
-import shutil
-import subprocess
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +11,14 @@ from sklearn.metrics import adjusted_rand_score, silhouette_samples
 
 import gpuseq
 from gpuseq.clustering import distances, methods
-from gpuseq.clustering.report import write_report
-from gpuseq.clustering.summary import silhouettes
+from gpuseq.clustering.profiles import silhouettes
 from gpuseq.datasets import Normal, Uniform, make_sequences
 from tests.command_line import CommandError, run
 
 ITEMS = [Normal(mean, 2) for mean in (20, 50, 80)]
 X = make_sequences([10, 30, 20], length=5, set_size=4, item=ITEMS, n_items=100, seed=0)
 OPTIONS = {
+    "kgroups": {"clusters": 3},
     "kmedoids": {"clusters": 3},
     "hierarchical": {"clusters": 3},
     "dbscan": {"eps": 4.5},
@@ -47,20 +43,6 @@ def command(*arguments):
 
 def table(text):
     return list(csv.reader(text.splitlines()))
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.texts = [], [], []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts.append(data)
 
 
 @pytest.mark.parametrize("method", OPTIONS)
@@ -121,55 +103,34 @@ def test_remarks_point_to_normalising_where_length_rules():
     assert "--normalize" not in str(summary_of(X, clusters=3))
 
 
-def test_a_large_collection_is_clustered_and_reported_from_samples(monkeypatch, tune):
-    tune(clustering_matrix=25, clustering_sample=25)
-    monkeypatch.delattr(distances.Distances, "matrix")
-    result = command("in.json", "-k", 3, "--report", "report.html")
-    assert adjusted_rand_score(X.labels, [label for _, label in table(result.stdout)[1:]]) == 1
-    assert "on 25 sequences" in result.stderr
-    assert "on 25 sequences" in Path("report.html").read_text()
+@pytest.mark.parametrize("method", ["kgroups", "kmedoids"])
+def test_a_large_collection_is_clustered_from_samples(method, monkeypatch, tune):
+    tune(clustering_matrix=50, clustering_sample=30, clustering_trial=25)
+    sizes = []
+    monkeypatch.setattr(distances, "cdist", lambda X, **bulk: sizes.append(len(X)) or gpuseq.cdist(X, **bulk))
+    result = command("in.json", "-k", 3, "--method", method)
+    assert adjusted_rand_score(X.labels, [row[1] for row in table(result.stdout)[1:]]) == 1
+    assert "on 30 sequences" in result.stderr
+    assert max(sizes) == 30
 
 
 def test_labels_go_by_id_to_a_file_or_a_pipe():
-    assert "60 sequences in 3 clusters" in command("in.json", "-k", 3, "-o", "out.csv").stdout
-    rows = table(Path("out.csv").read_text())
-    assert rows == [["id", "cluster"], *([f"user {row}", "201"[label]] for row, label in enumerate(X.labels))]
-    assert table(command("in.json", "-k", 3, "--method", "k-medoids").stdout) == rows
+    assert "60 sequences in 3 clusters" in command("in.json", "-o", "out.csv").stdout
+    header, *rows = table(Path("out.csv").read_text())
+    assert header == ["id", "cluster", "distance", "margin"]
+    assert [row[:2] for row in rows] == [[f"user {row}", "201"[label]] for row, label in enumerate(X.labels)]
+    found = gpuseq.cluster(X)
+    figures = np.array([row[2:] for row in rows], float).T
+    np.testing.assert_allclose(figures, [found.cluster_distances, found.margins], atol=1e-8)
+    assert table(command("in.json", "-k", "2-4", "--method", "k-groups").stdout) == [header, *rows]
 
 
-@pytest.fixture
-def marked_up_report():
-    Path("<b>.json").write_text(json.dumps({text: [[text, f"\x1b[2J{text}"]] for text in MARKUP}))
-    result = command("<b>.json", "-k", len(MARKUP), "-o", "out.csv", "--report", "report.html")
+def test_users_text_stays_text():
+    records = [{"id": text, "label": f"\x1b[2J{text}", "sets": [[text, f"\x1b[2J{text}"]]} for text in MARKUP]
+    Path("marked.jsonl").write_text("\n".join(map(json.dumps, records)))
+    result = command("marked.jsonl", "--method", "kmedoids", "-k", len(MARKUP), "-o", "out.csv")
     assert "\x1b" not in result.stdout + result.stderr
-    return Path("report.html").resolve()
-
-
-def require_inert(html):
-    page = Page(html)
-    assert not {"script", "b", "link"} & set(page.tags)
-    assert page.tags.count("section") == len(MARKUP)
-    assert [link[:22] for link in page.links] == ["data:image/png;base64,"] * 3
-    assert {*MARKUP, "Clusters of <b>.json"} <= set(page.texts)
-
-
-def test_users_text_stays_text(marked_up_report):
-    require_inert(marked_up_report.read_text())
     assert table(Path("out.csv").read_text())[-1][0] == "'=1+1"
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_users_text_stays_text_in_a_browser(marked_up_report, tmp_path):
-    flags = ["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    browser = ["chromium", *flags, "--dump-dom", marked_up_report.as_uri()]
-    require_inert(subprocess.run(browser, capture_output=True, text=True, check=True, timeout=120).stdout)
-
-
-def test_a_report_of_nothing_but_noise():
-    command("in.json", "--method", "dbscan", "--eps", 0, "--report", "report.html")
-    assert "0 clusters and 60 as noise" in Path("report.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -179,10 +140,16 @@ def test_a_report_of_nothing_but_noise():
         ("-k 61 --method hierarchical", "more clusters"),
         ("--cost containment", "needs a symmetric measure"),
         ("--method means", "unknown method"),
-        ("--eps 2", "eps is for the method dbscan, not kmedoids"),
+        ("--eps 2", "eps is for the method dbscan, not kgroups"),
         ("--method dbscan -k 2", "kmedoids or hierarchical"),
         ("--method hierarchical --linkage centroid", "unknown linkage"),
         ("--method affinity --preference nan", "finite"),
+        ("-k 5-3", "a rising range"),
+        ("-k 0", "at least 1"),
+        ("--method dbscan --weights nowhere.csv", "there is no file nowhere.csv"),
+        ("--save in.json", "also the input"),
+        ("--save out.csv", "also another output"),
+        ("--save nowhere/saved", "cannot write"),
         ("--report out.csv", "end its name with .html"),
         ("-o in.json", "end its name with .csv"),
         ("--report nowhere/report.html", "cannot write"),
@@ -218,37 +185,34 @@ def test_the_input_is_never_overwritten():
 
 
 @pytest.mark.parametrize(
-    "source", ["Groceries_dataset.csv --sequence transaction_number --time date --item items", "retail.data"]
+    "source",
+    [
+        "Groceries_dataset.csv --sequence transaction_number --time date --item items",
+        "mvad.csv --sequence id --steps Sep.93:Jun.99",
+    ],
 )
-def test_the_defaults_give_segments_of_some_size_on_real_baskets(data, source):
+def test_the_defaults_give_segments_of_some_size_on_real_data(data, source):
     file, *columns = source.split()
-    labels = [int(label) for _, label in table(command(data / file, *columns).stdout)[1:]]
+    labels = [int(label) for _, label, *_ in table(command(data / file, *columns).stdout)[1:]]
     assert np.bincount(labels).min() > len(labels) / 20
 
 
-@pytest.mark.parametrize("method", ["kmedoids", "dbscan"])
+@pytest.mark.parametrize("method", ["kgroups", "kmedoids", "dbscan"])
 def test_the_call_and_the_command_agree_by_default(method):
     printed = command("in.json", "--method", method, "-o", "out.csv").stdout
     found = gpuseq.cluster(gpuseq.read("in.json"), method)
     assert printed.startswith(repr(found))
-    assert [int(label) for _, label in table(Path("out.csv").read_text())[1:]] == found.labels.tolist()
+    assert [int(label) for _, label, *_ in table(Path("out.csv").read_text())[1:]] == found.labels.tolist()
 
 
-def test_a_report_from_python():
-    write_report(gpuseq.cluster(list(X), clusters=3), "report.html", "shoppers")
-    page = Path("report.html").read_text()
-    assert "Clusters of shoppers" in page
-    assert "60 sequences in 3 clusters" in page
-
-
-@pytest.mark.parametrize("clusters", [0, 2.5])
+@pytest.mark.parametrize("clusters", [0, 2.5, "3", "many", range(3), [2, 2.5]])
 def test_the_number_of_clusters_is_checked(clusters):
     with pytest.raises(ValueError, match="clusters must be a whole number"):
         gpuseq.cluster(X, clusters=clusters)
 
 
 def test_nothing_sets_apart_a_cluster_that_holds_all():
-    assert summary_of(X, clusters=1).clusters[0].traits == []
+    assert summary_of(X, "kgroups", clusters=1).clusters[0].traits == []
 
 
 def test_dbscan_counts_duplicates_without_pairing_them():

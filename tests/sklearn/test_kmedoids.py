@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_score
 
 import gpuseq
-from gpuseq.clustering import medoids, pam
+from gpuseq.clustering import distances, medoids, pam, segments
 from gpuseq.datasets import Normal, make_sequences
 from gpuseq.sklearn import KMedoids
 
@@ -20,15 +20,15 @@ def separated(per_class, seed=0):
     return make_sequences(per_class, length=5, set_size=4, item=items, n_items=100, seed=seed)
 
 
-def loss(matrix, chosen):
-    return matrix[:, list(chosen)].min(axis=1).sum(dtype=float)
+def loss(matrix, chosen, weights=1.0):
+    return (matrix[:, list(chosen)].min(axis=1).astype(float) * weights).sum()
 
 
-def best_after_one_swap(matrix, chosen):
+def best_after_one_swap(matrix, chosen, weights):
     losses = []
     for slot in range(len(chosen)):
         others = matrix[:, np.delete(chosen, slot)].min(axis=1, initial=np.inf)
-        losses.append(np.minimum(matrix, others[:, None]).sum(axis=0, dtype=float).min())
+        losses.append((weights @ np.minimum(matrix, others[:, None])).min())
     return min(losses)
 
 
@@ -36,7 +36,7 @@ def best_after_one_swap(matrix, chosen):
 def test_finds_the_brute_force_optimum(seed):
     X = separated(6, seed)
     matrix = gpuseq.cdist(X)
-    model = KMedoids(3, n_init=1, random_state=seed).fit(X)
+    model = KMedoids(3, measure="edit", n_init=1, random_state=seed).fit(X)
     assert model.inertia_ == pytest.approx(min(loss(matrix, c) for c in combinations(range(len(X)), 3)))
     assert adjusted_rand_score(X.labels, model.labels_) == 1
 
@@ -47,14 +47,16 @@ def test_finds_the_brute_force_optimum(seed):
     count=st.integers(1, 12),
     levels=st.sampled_from([1, 3, 10**6]),
     dtype=st.sampled_from([np.float32, np.float64]),
+    heaviest=st.sampled_from([1, 50]),
 )
-def test_no_single_swap_improves_whatever_the_ties(seed, points, count, levels, dtype):
+def test_no_single_swap_improves_whatever_the_ties(seed, points, count, levels, dtype, heaviest):
     rng = np.random.RandomState(seed)
     half = rng.randint(levels, size=(points, points)) / 7
     matrix = (half + half.T).astype(dtype)
-    chosen = pam.faster_pam(matrix, min(count, points), rng)
+    weights = 1.0 + rng.randint(heaviest, size=points)
+    chosen = pam.faster_pam(matrix, min(count, points), rng, weights)
     assert len(set(chosen)) == min(count, points)
-    assert best_after_one_swap(matrix, chosen) >= loss(matrix, chosen) * (1 - 1e-9)
+    assert best_after_one_swap(matrix, chosen, weights) >= loss(matrix, chosen, weights) * (1 - 1e-9)
 
 
 @pytest.mark.parametrize("measure", ["edit", "bag", gpuseq.Measure("partial", normalize="length")])
@@ -65,13 +67,17 @@ def test_attributes_agree_with_the_matrix(measure, sample_size):
     to_medoids = gpuseq.cdist(X, measure=measure)[:, model.medoid_indices_]
     assert list(model.medoids_) == list(X[model.medoid_indices_])
     assert np.array_equal(model.transform(X), to_medoids)
-    assert model.labels_.tolist() == model.predict(X).tolist() == to_medoids.argmin(axis=1).tolist()
+    assert model.labels_.tolist() == model.predict(X).tolist()
+    # A tie goes to the medoid that comes first in the training set.
+    order, placed = np.argsort(model.medoid_indices_), model.labels_ != -1
+    assert np.array_equal(model.labels_[placed], order[to_medoids[:, order].argmin(axis=1)][placed])
+    assert (np.diff(np.bincount(model.labels_[placed])) <= 0).all()
     assert model.inertia_ == -model.score(X) == to_medoids.min(axis=1).sum(dtype=float)
 
 
 def test_a_seed_gives_one_result_from_sequences_their_matrix_or_a_pickle():
     X = make_sequences(80, length=4, set_size=3, n_items=40, seed=2)
-    model = KMedoids(6, random_state=3).fit(X)
+    model = KMedoids(6, measure="edit", random_state=3).fit(X)
     again = KMedoids(6, measure="precomputed", random_state=3).fit(gpuseq.cdist(X))
     assert np.array_equal(again.medoid_indices_, model.medoid_indices_)
     assert np.array_equal(again.predict(gpuseq.cdist(X[:9], X)), model.labels_[:9])
@@ -80,7 +86,7 @@ def test_a_seed_gives_one_result_from_sequences_their_matrix_or_a_pickle():
 
 def test_cross_validation_slices_a_precomputed_matrix():
     X = separated(6)
-    direct = cross_val_score(KMedoids(3, random_state=0), X, cv=3)
+    direct = cross_val_score(KMedoids(3, measure="edit", random_state=0), X, cv=3)
     sliced = cross_val_score(KMedoids(3, measure="precomputed", random_state=0), gpuseq.cdist(X), cv=3)
     assert direct.tolist() == sliced.tolist()
 
@@ -100,7 +106,8 @@ def test_samples_where_the_matrix_would_not_fit(monkeypatch, tune):
         sizes.append(len(X) * len(X if Y is None else Y))
         return gpuseq.cdist(X, Y, **bulk)
 
-    monkeypatch.setattr(medoids, "cdist", cdist)
+    for module in medoids, distances, segments:
+        monkeypatch.setattr(module, "cdist", cdist)
     tune(clustering_sample=50, clustering_part=1000)
     monkeypatch.setattr(medoids, "available_memory", lambda: 4 * len(X) ** 2)
     model = KMedoids(3, random_state=0).fit(X)

@@ -22,7 +22,14 @@ from sklearn.svm import SVC, LinearSVC
 
 import gpuseq
 from gpuseq.datasets import Normal, make_sequences
-from gpuseq.sklearn import BagOfItems, DistanceTransformer, KMedoids, NeighborsTransformer, PositionHistogram
+from gpuseq.sklearn import (
+    BagOfItems,
+    DistanceTransformer,
+    KGroups,
+    KMedoids,
+    NeighborsTransformer,
+    PositionHistogram,
+)
 from tests import reference
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")
@@ -36,6 +43,7 @@ ESTIMATORS = [
     BagOfItems(),
     PositionHistogram(),
     KMedoids(2, random_state=0),
+    KGroups(2, random_state=0),
 ]
 PRECOMPUTED = {"metric": "precomputed"}
 
@@ -156,10 +164,10 @@ def test_idf_is_fitted_on_the_training_sequences_alone():
     np.testing.assert_array_equal(found, gpuseq.cdist(test, train, measure=measure))
 
 
-@pytest.mark.parametrize("kind", [DistanceTransformer, NeighborsTransformer, KMedoids])
+@pytest.mark.parametrize("kind", [DistanceTransformer, NeighborsTransformer, KMedoids, KGroups])
 def test_each_field_of_the_measure_is_a_parameter(kind):
     estimator = kind()
-    assert estimator.set_params(**estimator.get_params()).measure == "edit"
+    assert estimator.set_params(**estimator.get_params()).measure == kind().measure
     estimator.set_params(measure__cost="lift", measure__universe=80, measure="partial")
     assert clone(estimator).measure == gpuseq.Measure("partial", "lift", universe=80)
     assert estimator.get_params()["measure__universe"] == 80
