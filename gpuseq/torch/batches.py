@@ -1,61 +1,129 @@
 """Sequences of sets as sparse batches of tensors."""
 
-from collections.abc import Hashable, Mapping
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import chain
-from typing import NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.utils.data import default_collate
 
+from gpuseq.measure.hierarchy import Hierarchy, as_hierarchy
+from gpuseq.sequences import Sequences, ragged, replaced
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.sequences.spelling import refuse_respelled
+from gpuseq.support.checks import require_known
+from gpuseq.torch.pooled import pooled
+from gpuseq.torch.vocabulary import Items, Vocabulary, loaded_items, storable, stored_items
 from gpuseq.weights import UNSEEN_WEIGHT
 
 
-class SetBatch(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class SetBatch:
     """A batch of sequences of sets, in memory that does not grow with the vocabulary. `Collate` makes it.
 
+    `len(batch)` is the number of sequences, and `batch[rows]` takes some of them.
+
     Attributes:
-        codes: (members,), the items of all sets end to end, as positions in the vocabulary.
+        codes: (members,), the items of all sets end to end, as positions in `items`. They rise within a set.
         sizes: (batch, longest), the number of items in each set; 0 in the padding.
         lengths: (batch,), the number of sets in each sequence.
-        item_count: The size of the vocabulary.
-        vocabulary: A hash of the vocabulary, which tells whether two batches can be compared.
+        vocabulary: What the codes stand for. Two batches can be compared if theirs are equal.
+        times: (batch, longest), the time of each set in float64, and 0 in the padding; or None.
     """
 
     codes: Tensor
     sizes: Tensor
     lengths: Tensor
-    item_count: int
-    vocabulary: int
+    vocabulary: Vocabulary
+    times: Tensor | None = None
 
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> "SetBatch":
-        codes, sizes, lengths = (part.to(device, non_blocking=non_blocking) for part in self[:3])
-        return self._replace(codes=codes, sizes=sizes, lengths=lengths)
+    ndim: ClassVar[int] = 3
+    """That of the (batch, longest, items) tensor that it stands for. Torch's triplet loss asks."""
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, rows: Any) -> "SetBatch":
+        chosen = torch.arange(len(self), device=self.device)[rows]
+        if chosen.ndim != 1:
+            raise TypeError(
+                f"index a SetBatch by a slice, positions or a mask, not by {rows!r}. Its tensors are "
+                "batch.codes, batch.sizes and batch.lengths"
+            )
+        return self.select(chosen)
+
+    @property
+    def items(self) -> Items:
+        return self.vocabulary.items
+
+    @property
+    def item_count(self) -> int:
+        return len(self.vocabulary.items)
 
     @property
     def longest(self) -> int:
         return self.sizes.shape[1]
 
+    @property
+    def device(self) -> torch.device:
+        return self.lengths.device
+
+    @property
+    def padding_mask(self) -> Tensor:
+        """(batch, longest), true in the padding, as torch's `key_padding_mask` is."""
+        return torch.arange(self.longest, device=self.device) >= self.lengths[:, None]
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "SetBatch":
+        def moved(part: Tensor) -> Tensor:
+            lacks_the_type = part.is_floating_point() and torch.device(device).type == "mps"
+            return (part.float() if lacks_the_type else part).to(device, non_blocking=non_blocking)
+
+        return self._map(moved)
+
+    def pin_memory(self) -> "SetBatch":
+        """`DataLoader(pin_memory=True)` calls this."""
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "SetBatch":
+        tensors = {name: change(part) for name, part in vars(self).items() if isinstance(part, Tensor)}
+        return dataclasses.replace(self, **tensors)  # type: ignore[arg-type]
+
     def select(self, rows: Tensor) -> "SetBatch":
         """The sequences at these positions, padded only to the longest of them."""
         counts, lengths = self.sizes.sum(1), self.lengths[rows]
-        kept = counts[rows]
+        kept, longest = counts[rows], _longest(lengths)
         shifts = (counts.cumsum(0)[rows] - kept.cumsum(0)).repeat_interleave(kept)
         codes = self.codes[shifts + torch.arange(len(shifts), device=shifts.device)]
-        return self._replace(codes=codes, sizes=self.sizes[rows, : _longest(lengths)], lengths=lengths)
+        times = None if self.times is None else self.times[rows, :longest]
+        return SetBatch(codes, self.sizes[rows, :longest], lengths, self.vocabulary, times)
 
     def joined(self) -> "SetBatch":
         """All sets, padding included, as one sequence."""
-        return self._replace(sizes=self.sizes.reshape(1, -1))
+        return SetBatch(self.codes, self.sizes.reshape(1, -1), self.lengths, self.vocabulary)
 
-    def pool(self, table: Tensor) -> Tensor:
-        """(batch, longest, width): for each set, the sum of its items' rows in an (items, width) table."""
-        return self.sum_rows(table, self.codes)
+    def pool(self, table: Tensor, mode: str = "sum") -> Tensor:
+        """(batch, longest, width): for each set, the "sum" or "mean" of its items' rows in a table.
+
+        Empty sets and the padding give zeros. The result remembers the lengths and times, so that the soft
+        distance leaves its padding out.
+        """
+        require_known("mode", mode, ("sum", "mean"))
+        if table.ndim != 2 or len(table) < self.item_count:
+            raise ValueError(
+                f"the table needs a row for each of the {self.item_count:,} items; "
+                f"got the shape {tuple(table.shape)}"
+            )
+        vectors = self.sum_rows(table, self.codes)
+        if mode == "mean":
+            vectors = vectors / self.sizes.clamp(min=1)[:, :, None]
+        return pooled(vectors, self.lengths, self.times)
 
     def sum_rows(self, table: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor:
-        """As `pool`, given a row of the table, and optionally a weight, for each member."""
+        """For each set, the sum of its members' `rows` of the table, each times its weight if given."""
         sizes = self.sizes.flatten()
         if not table.numel() or not len(sizes):
             return table.sum(0).expand(*self.sizes.shape, -1)
@@ -70,6 +138,7 @@ class DenseBatch(NamedTuple):
 
     values: Tensor
     lengths: Tensor
+    times: Tensor | None = None
 
     @property
     def longest(self) -> int:
@@ -81,10 +150,12 @@ class DenseBatch(NamedTuple):
 
     def select(self, rows: Tensor) -> "DenseBatch":
         lengths = self.lengths[rows]
-        return DenseBatch(self.values[rows, : _longest(lengths)], lengths)
+        longest = _longest(lengths)
+        times = None if self.times is None else self.times[rows, :longest]
+        return DenseBatch(self.values[rows, :longest], lengths, times)
 
     def joined(self) -> "DenseBatch":
-        return self._replace(values=self.values.flatten(0, 1)[None])
+        return DenseBatch(self.values.flatten(0, 1)[None], self.lengths)
 
 
 Batch: TypeAlias = SetBatch | DenseBatch
@@ -97,43 +168,146 @@ def _longest(lengths: Tensor) -> int:
 class Collate:
     """Turns sequences into a `SetBatch` over one fixed vocabulary: `DataLoader(X, collate_fn=Collate(X))`.
 
-    Args:
-        collections: `Sequences` or nested lists that, together, hold every item that will be met.
+    Samples such as `(sequence, label)` give `(batch, labels)`; see `pairs`.
 
-    Attributes:
-        items: The vocabulary, in the order of codes and of item weights. The first collection's come first.
+    Args:
+        collections: `Sequences` or nested lists, whose items make the vocabulary.
+        unknown: What becomes of any other item. "error" refuses it. "drop" leaves it out, with any set that
+            has no other, as `Sequences.without` does. "other" makes all of them one more item, `OTHER`.
+        hierarchy: A `gpuseq.Hierarchy`. Each set gains its items' ancestors, which the vocabulary holds too.
     """
 
-    def __init__(self, *collections: SequencesLike) -> None:
-        packed = list(map(pack, collections))
+    OTHER = "<other>"
+
+    def __init__(
+        self, *collections: SequencesLike, unknown: str = "error", hierarchy: Hierarchy | None = None
+    ) -> None:
+        require_known("policy for unknown items", unknown, ("error", "drop", "other"))
+        self.unknown, self.vocabulary = unknown, Vocabulary((), as_hierarchy(hierarchy))
+        packed = [self._packed(part) for whole in collections for part in _sequence_columns(whole)]
         for other in packed[1:]:
             refuse_respelled(other.items, packed[0].item_codes, "two of the collections")
-        self.items: tuple[Hashable, ...] = tuple(dict.fromkeys(chain.from_iterable(X.items for X in packed)))
-        self._codes = {item: code for code, item in enumerate(self.items)}
-        self._hash = hash(self.items)
+        self._number(chain.from_iterable(X.items for X in packed))
+
+    def _number(self, items: Iterable[Hashable]) -> None:
+        spare = [self.OTHER] if self.unknown == "other" else []
+        self.vocabulary = Vocabulary(tuple(dict.fromkeys(chain(items, spare))), self.vocabulary.hierarchy)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_first_release = "items" in state
+        vars(self).update(
+            {"unknown": "error", "vocabulary": Vocabulary(state["items"])} if is_first_release else state
+        )
+
+    @property
+    def items(self) -> Items:
+        """The vocabulary, in the order of codes and of item weights. The first collection's come first."""
+        return self.vocabulary.items
+
+    def state_dict(self) -> dict[str, Tensor]:
+        """The numbering of the items. Save it beside whatever has a row for each, such as an embedding."""
+        return {"vocabulary": stored_items(self.items)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Number the items as they were numbered. Those that the saved vocabulary lacks become unknown."""
+        own, saved = {storable(item): item for item in self.items}, loaded_items(state["vocabulary"])
+        refuse_respelled(saved, own, "the saved vocabulary and this one")
+        self._number(own.get(item, item) for item in saved)
 
     def weights(self, by_item: Mapping[Hashable, float]) -> Tensor:
         """A mapping such as `gpuseq.idf(X)` in the order of `items`. An item that it lacks weighs 1."""
         refuse_respelled(self.items, by_item, "the vocabulary and the item weights")
-        return torch.tensor([float(by_item.get(item, UNSEEN_WEIGHT)) for item in self.items])
+        weights = torch.tensor([float(by_item.get(item, UNSEEN_WEIGHT)) for item in self.items])
+        # `SoftEditDistance` reads this, to put a checkpoint's weights in the same order.
+        vars(weights)["weighed_items"] = self.items
+        return weights
 
-    def __call__(self, sequences: SequencesLike) -> SetBatch:
-        X = pack(sequences)
-        used, members = np.unique(X.codes, return_inverse=True)
-        try:
-            codes = np.array([self._codes[X.items[code]] for code in used.tolist()], np.int64)
-        except KeyError as error:
-            refuse_respelled(X.items, self._codes, "these sequences and the vocabulary")
-            raise ValueError(
-                f"the item {error} is not in the vocabulary: name every collection, as in Collate(X, Y)"
-            ) from None
-        lengths = X.lengths
-        sizes = np.zeros((len(X), lengths.max(initial=0)), np.int64)
-        sizes[np.arange(sizes.shape[1]) < lengths[:, None]] = X.set_sizes
-        return SetBatch(
-            torch.from_numpy(codes[members]),
-            torch.from_numpy(sizes),
-            torch.from_numpy(lengths),
-            len(self.items),
-            self._hash,
+    def __call__(self, samples: Any) -> Any:
+        """A `SetBatch` of these sequences or, if they come as `(sequence, label)`, what `pairs` gives."""
+        return self.pairs(samples) if _are_records(samples) else self._batch(samples)
+
+    def pairs(self, samples: Iterable[Any]) -> tuple:
+        """`(batch, labels)` from samples `(sequence, label)`.
+
+        A sample may have more parts. Those that are lists of sets become batches too, as in
+        `(anchor, positive, negative)`, and torch collates the others. Name this as the `collate_fn` where a
+        sequence is a string or a list of bare items, so that a sample could be taken for a sequence.
+        """
+        first, *others = list(zip(*samples, strict=True)) or [(), ()]
+        return self._batch(first), *map(self._column, others)
+
+    def _column(self, column: tuple) -> Any:
+        if all(map(_is_sequence, column)):
+            return self._batch(column)
+        is_ragged = isinstance(column[0], set | frozenset) or (
+            isinstance(column[0], list) and len(set(map(len, column))) > 1
         )
+        return list(column) if is_ragged else default_collate(list(column))
+
+    def _packed(self, sequences: SequencesLike) -> Sequences:
+        X, hierarchy = pack(sequences), self.vocabulary.hierarchy
+        return X if hierarchy is None else hierarchy.expanded(X)
+
+    def _batch(self, sequences: SequencesLike) -> SetBatch:
+        X = self._renumbered(self._packed(sequences))
+        lengths = X.lengths
+        filled = np.arange(lengths.max(initial=0)) < lengths[:, None]
+
+        def padded(values: NDArray) -> Tensor:
+            table = np.zeros(filled.shape, values.dtype)
+            table[filled] = values
+            return torch.from_numpy(table)
+
+        codes, times = (
+            torch.from_numpy(X.codes.astype(np.int64)),
+            None if X.times is None else padded(X.times),
+        )
+        return SetBatch(codes, padded(X.set_sizes), torch.from_numpy(lengths), self.vocabulary, times)
+
+    def _renumbered(self, X: Sequences) -> Sequences:
+        """`X` in this vocabulary's codes."""
+        known = self.vocabulary.codes
+        used, members = np.unique(X.codes, return_inverse=True)
+        items = [X.items[code] for code in used.tolist()]
+        if unknown := [item for item in items if item not in known]:
+            refuse_respelled(items, known, "these sequences and the vocabulary")
+            if self.unknown == "error":
+                raise ValueError(
+                    f"the item {unknown[0]!r} is not in the vocabulary: name every collection, as in "
+                    'Collate(X, Y), or pass unknown="drop" or "other". For samples such as '
+                    "(sequence, label), use collate.pairs"
+                )
+            if self.unknown == "drop":
+                return self._renumbered(X.without(unknown))
+        other = known.get(self.OTHER)
+        codes = np.array([known.get(item, other) for item in items], np.int32)[members]
+        set_offsets, codes = ragged.sorted_unique_rows(X.set_offsets, codes)
+        return replaced(X, set_offsets=set_offsets, codes=codes, items=self.items)
+
+
+def _is_sequence(part: Any) -> bool:
+    """Whether it is plainly a list of sets, and so not itself a set."""
+    return isinstance(part, list | tuple) and all(isinstance(s, set | frozenset | list) for s in part)
+
+
+def _are_records(samples: Any) -> bool:
+    """Whether each sample is a tuple that starts with a sequence, such as `(sequence, label)`."""
+
+    def is_record(sample: Any) -> bool:
+        return isinstance(sample, tuple | list) and len(sample) > 1 and _is_sequence(sample[0])
+
+    def is_doubtful(sample: Any) -> bool:
+        """An empty first part may be the empty first set of a sequence."""
+        return not sample[0] and (isinstance(sample, list) or isinstance(sample[1], set | frozenset | list))
+
+    is_listed = isinstance(samples, list | tuple)
+    return is_listed and all(map(is_record, samples)) and not all(map(is_doubtful, samples))
+
+
+def _sequence_columns(collection: Any) -> list:
+    """The collection itself or, of samples such as `(sequence, label)`, each part that is a sequence."""
+    if isinstance(collection, torch.utils.data.Dataset) and hasattr(collection, "__len__"):
+        collection = [collection[row] for row in range(len(collection))]
+    if not _are_records(collection):
+        return [collection]
+    return [column for column in zip(*collection, strict=True) if all(map(_is_sequence, column))]

@@ -15,7 +15,8 @@ Lengths: TypeAlias = Tensor | NDArray | Sequence[int] | None
 def require(holds: Tensor, message: str) -> None:
     """Raise unless all of `holds` is true: at once on the CPU, else when the device or graph gets there."""
     if holds.device.type != "cpu" or torch.compiler.is_compiling():
-        torch._assert_async(holds.all(), message)
+        # Inductor pastes the message into a C++ string as it is.
+        torch._assert_async(holds.all(), message.replace('"', "'"))
     elif not holds.all():
         raise ValueError(message)
 

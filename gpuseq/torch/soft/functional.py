@@ -72,7 +72,7 @@ def _solve(
     batch, height, width = cost.shape
     n = checked_lengths(lengths_a, "lengths_a", batch, height, cost.device)
     m = checked_lengths(lengths_b, "lengths_b", batch, width, cost.device)
-    insert, delete = _prices(insert, "insert", cost, m, width), _prices(delete, "delete", cost, n, height)
+    insert, delete = checked_prices(insert, "insert", m, width), checked_prices(delete, "delete", n, height)
     # Prices that differ by element move into the cost, as a discount on each match.
     unmatched = []
     if insert.ndim == 2:
@@ -88,17 +88,17 @@ def _solve(
     return sum(unmatched, distance).to(cost.dtype) if unmatched else distance, alignment
 
 
-def _prices(price: float | Tensor, name: str, cost: Tensor, lengths: Tensor, longest: int) -> Tensor:
+def checked_prices(price: float | Tensor, name: str, lengths: Tensor, longest: int | None = None) -> Tensor:
     """A price for each pair, or for each element with 0 in the padding."""
-    batch, wide = cost.shape[0], widest_float(cost.device)
+    batch, wide = lengths.shape[0], widest_float(lengths.device)
     if not isinstance(price, Tensor):
         if price is None or isinstance(price, Sized):
             raise TypeError(f"{name} must be a number or a tensor, got {type(price).__name__}")
         if not -math.inf < price < math.inf:
             raise ValueError(f"{name} must be finite, got {price}")
-        return cost.new_full((batch,), float(price), dtype=wide)
-    price = price.to(cost.device, wide, non_blocking=cost.is_cuda)
-    if price.shape == (batch, longest):
+        return lengths.new_full((batch,), float(price), dtype=wide)
+    price = price.to(lengths.device, wide, non_blocking=lengths.is_cuda)
+    if longest is not None and price.shape == (batch, longest):
         price = price.where(within(lengths, longest), 0)
     elif price.shape in ((), (1,), (batch,)):
         price = price.expand(batch)

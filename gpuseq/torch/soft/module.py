@@ -1,34 +1,31 @@
 """The soft edit distance between sequences of sets, or of set embeddings, as a module."""
 
-from collections.abc import Mapping
+from datetime import timedelta
 from functools import partial
+from types import ModuleType
+from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from gpuseq.measure import Measure
+from gpuseq.measure import Measure, MeasureLike, as_measure
 from gpuseq.measure.costs import ASYMMETRIC_COSTS, COSTS
+from gpuseq.measure.hierarchy import Hierarchy
 from gpuseq.measure.scoring import normalization_of, normalized
 from gpuseq.support.checks import require_known
-from gpuseq.torch.batches import Batch, DenseBatch, SetBatch
-from gpuseq.torch.soft import tiling
-from gpuseq.torch.soft.checks import (
-    Lengths,
-    at_least_float32,
-    checked_gamma,
-    checked_lengths,
-    require,
-    widest_float,
-    within,
-)
-from gpuseq.torch.soft.functional import soft_edit_distance
-from gpuseq.torch.soft.set_costs import set_cost
-
-EMBEDDING_COSTS = ("cosine", "euclidean")
+from gpuseq.torch.batches import Batch, Collate, DenseBatch, SetBatch
+from gpuseq.torch.soft import fused, tiling
+from gpuseq.torch.soft.checks import Lengths, checked_gamma
+from gpuseq.torch.soft.functional import checked_prices
+from gpuseq.torch.soft.inputs import Times, as_batch, comparable, with_comparable_times
+from gpuseq.torch.soft.set_costs import Pricing
+from gpuseq.torch.soft.tile import Tile
+from gpuseq.torch.soft.tiling import Pairing
+from gpuseq.torch.soft.weighting import WeightedModule
 
 
-class SoftEditDistance(nn.Module):
+class SoftEditDistance(WeightedModule):
     """A differentiable `gpuseq.distance`. It approaches the exact distance as `gamma` falls to 0.
 
     Calling it compares `a[i]` with `b[i]`; `cdist` compares all pairs. Each side is a `SetBatch` from
@@ -45,6 +42,7 @@ class SoftEditDistance(nn.Module):
             An `nn.Parameter` learns as it is, and counts as 0 once it falls below that.
         learn_weights: Learn the logarithms of `item_weights`, so that they stay positive.
         universe: The number of possible items, for "lift".
+        time_cost, window: As in `gpuseq.Measure`. `time_cost` may be a one-value tensor, and may learn.
     """
 
     def __init__(
@@ -52,7 +50,7 @@ class SoftEditDistance(nn.Module):
         kind: str = "edit",
         cost: str = "jaccard",
         *,
-        gamma: float = 1.0,
+        gamma: float = 0.1,
         insert: float | Tensor = 1,
         delete: float | Tensor = 1,
         normalize: str | None = None,
@@ -60,64 +58,112 @@ class SoftEditDistance(nn.Module):
         item_weights: Tensor | ArrayLike | None = None,
         learn_weights: bool = False,
         universe: int | None = None,
+        time_cost: float | Tensor = 0,
+        window: float | timedelta | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(item_weights, learn_weights)
         self.kind, self.cost, self.normalize, self.universe = kind, cost, normalize, universe
-        self.insert, self.delete = insert, delete
-        self._check_measure(weighted=item_weights is not None)
+        self.insert, self.delete, self.time_cost = insert, delete, time_cost
+        self.window = self._checked_measure(item_weights is not None, window).window
         self.gamma, self.divergence = checked_gamma(gamma), divergence
-        weights = _checked_weights(item_weights, learn_weights)
-        self.log_weights = (
-            nn.Parameter(weights.detach().log()) if weights is not None and learn_weights else None
-        )
-        if isinstance(item_weights, nn.Parameter) and not learn_weights:
-            self.weights = item_weights
-        else:
-            self.register_buffer("weights", None if learn_weights else weights)
-        # A `SetBatch` holds no floats, so its results take the type that the module was cast to.
+        self._hierarchy: Hierarchy | None = None
+        # A `SetBatch` holds no costs, so its results take the type that the module was cast to.
         self._precision = nn.Buffer(torch.empty(0), persistent=False)
 
-    def _check_measure(self, weighted: bool) -> None:
+    @classmethod
+    def from_measure(
+        cls, measure: MeasureLike, collate: Collate | None = None, **options: Any
+    ) -> "SoftEditDistance":
+        """The module that approaches this measure as `gamma` falls.
+
+        Args:
+            measure: Edit or partial distance, with a named cost and numbers for `insert` and `delete`.
+            collate: What will make the batches. Item weights need it, and a hierarchy needs one made with
+                `Collate(X, hierarchy=measure.hierarchy)`.
+            options: `gamma`, `divergence` or `learn_weights`; or any other, in place of the measure's own.
+        """
+        measure = as_measure(measure)
+        if measure.kind == "bag":
+            raise ValueError("bag distance has no alignment to soften: use edit distance on X.bags()")
+        names = ("kind", "cost", "insert", "delete", "normalize", "universe", "time_cost", "window")
+        fields = {name: getattr(measure, name) for name in names} | options
+        for name in ("cost", "insert", "delete"):
+            if callable(fields[name]):
+                raise ValueError(
+                    f"the measure's {name} is a function, which has no gradient: compute such costs in "
+                    "torch, and pass them to soft_edit_distance"
+                )
+        if collate is not None and not isinstance(collate, Collate):
+            raise TypeError(f"collate must be a Collate, such as Collate(X); got a {type(collate).__name__}")
+        if "item_weights" not in fields and (measure.item_weights is not None or fields.get("learn_weights")):
+            if collate is None:
+                raise ValueError(
+                    "item weights need the order of the items: use from_measure(measure, collate)"
+                )
+            fields["item_weights"] = collate.weights(measure.item_weights or {})
+        module = cls(**fields)
+        module._hierarchy = measure.hierarchy
+        if collate is not None:
+            _require_hierarchy(collate.vocabulary.hierarchy, measure.hierarchy)
+        return module
+
+    def _checked_measure(self, weighted: bool, window: Any) -> Measure:
         """The soft distance obeys the rules of `Measure`, and a few of its own."""
         require_known("kind", self.kind, ("edit", "partial"))
         require_known("cost", self.cost, (*COSTS, "euclidean"))
-        steps = self.insert, self.delete
-        insert, delete = (step.item() if isinstance(step, Tensor) else step for step in steps)
+        prices = self.insert, self.delete, self.time_cost
+        insert, delete, time_cost = (price.item() if isinstance(price, Tensor) else price for price in prices)
         if callable(insert) or callable(delete):
             raise TypeError("insert and delete must be numbers or tensors")
-        hard_cost = "cosine" if self.cost == "euclidean" else self.cost
-        Measure(self.kind, hard_cost, insert, delete, self.normalize, {} if weighted else None, self.universe)
+        cost = "cosine" if self.cost == "euclidean" else self.cost
+        weights: dict | None = {} if weighted else None
+        measure = Measure(
+            self.kind, cost, insert, delete, self.normalize, weights, self.universe, time_cost, window
+        )
         if self.kind == "partial" and isinstance(self.insert, Tensor):
             raise ValueError("partial distance takes no insert cost: insertion is free")
-        learning = any(isinstance(step, Tensor) and step.requires_grad for step in steps)
+        learning = any(isinstance(price, Tensor) and price.requires_grad for price in prices[:2])
         if self.normalize == "metric" and learning and self.insert is not self.delete:
             raise ValueError(
                 'normalize="metric" needs equal insert and delete: to learn them, give both one tensor'
             )
+        return measure
 
     @property
-    def item_weights(self) -> Tensor | None:
-        """The weights in use."""
-        if self.log_weights is not None:
-            return self.log_weights.exp()
-        return None if self.weights is None else self.weights.clamp(min=0)
+    def is_timed(self) -> bool:
+        """Whether the times of sets matter."""
+        return isinstance(self.time_cost, Tensor) or self.time_cost > 0 or self.window is not None
 
     def extra_repr(self) -> str:
-        shown = ("kind", "cost", "gamma", "normalize", "divergence")
+        shown = ("kind", "cost", "gamma", "normalize", "divergence", *("time_cost", "window") * self.is_timed)
         return ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
 
     def forward(
-        self, a: Tensor | SetBatch, b: Tensor | SetBatch, lengths_a: Lengths = None, lengths_b: Lengths = None
+        self,
+        a: Tensor | SetBatch,
+        b: Tensor | SetBatch,
+        lengths_a: Lengths = None,
+        lengths_b: Lengths = None,
+        *,
+        times_a: Times = None,
+        times_b: Times = None,
     ) -> Tensor:
-        """The distance from `a[i]` to `b[i]`, of shape (batch,)."""
-        x, y = self._comparable(self._batch(a, lengths_a, "a"), self._batch(b, lengths_b, "b"))
+        """The distance from `a[i]` to `b[i]`, of shape (batch,).
+
+        Lengths and times go with plain tensors. A `SetBatch` has its own, and so have its pooled vectors.
+        """
+        x, y = (
+            as_batch(a, lengths_a, times_a, "a", self.cost),
+            as_batch(b, lengths_b, times_b, "b", self.cost),
+        )
+        x, y, weights = self._prepared(x, y)
         if len(x.lengths) != len(y.lengths):
             raise ValueError(
                 f"a has {len(x.lengths)} sequences and b has {len(y.lengths)}; cdist compares all pairs"
             )
-        distance = self._paired(x, y)
+        distance = self._paired(x, y, weights)
         if self.divergence:
-            distance = distance - (self._paired(x, x) + self._paired(y, y)) / 2
+            distance = distance - (self._paired(x, x, weights) + self._paired(y, y, weights)) / 2
         return self._normalized(distance, x.lengths, y.lengths)
 
     def cdist(
@@ -126,70 +172,75 @@ class SoftEditDistance(nn.Module):
         b: Tensor | SetBatch | None = None,
         lengths_a: Lengths = None,
         lengths_b: Lengths = None,
+        *,
+        times_a: Times = None,
+        times_b: Times = None,
     ) -> Tensor:
         """The distance from each sequence of `a` to each of `b` (by default, of `a`): (len(a), len(b))."""
-        if b is None and lengths_b is not None:
-            raise ValueError("lengths_b is given without b; the lengths of a go in lengths_a")
-        x = self._batch(a, lengths_a, "a")
-        x, y = self._comparable(x, x if b is None else self._batch(b, lengths_b, "b"))
-        distance = tiling.all_pairs(self._costs, self._distance, x, y)
+        if b is None and (lengths_b is not None or times_b is not None):
+            raise ValueError(
+                "lengths_b or times_b is given without b; those of a go in lengths_a and times_a"
+            )
+        x = as_batch(a, lengths_a, times_a, "a", self.cost)
+        x, y, weights = self._prepared(x, x if b is None else as_batch(b, lengths_b, times_b, "b", self.cost))
+        distances, cells = self._tiles(x, y, weights)
+        distance = tiling.all_pairs(distances, x, y, cells, mirrored=b is None and self._is_symmetric())
         if self.divergence:
-            own_x = distance.diagonal() if b is None else self._paired(x, x)
-            own_y = own_x if b is None else self._paired(y, y)
+            own_x = distance.diagonal() if b is None else self._paired(x, x, weights)
+            own_y = own_x if b is None else self._paired(y, y, weights)
             distance = distance - (own_x[:, None] + own_y) / 2
         return self._normalized(distance, x.lengths[:, None], y.lengths)
 
-    def _comparable(self, x: Batch, y: Batch) -> tuple[Batch, Batch]:
-        if isinstance(x, SetBatch) and isinstance(y, SetBatch) and x.vocabulary != y.vocabulary:
-            raise ValueError("a and b have different vocabularies: make both with one Collate(X, Y)")
-        if x.item_count != y.item_count:
-            raise ValueError(f"a has a width of {x.item_count:,} and b of {y.item_count:,}")
-        if (weights := self.item_weights) is not None and len(weights) != x.item_count:
-            raise ValueError(f"there are {len(weights):,} item weights for {x.item_count:,} items")
-        return x, y
+    def _is_symmetric(self) -> bool:
+        """Two tensors of equal prices still have different gradients, so they do not count."""
+        are_numbers = not isinstance(self.insert, Tensor) and not isinstance(self.delete, Tensor)
+        one_price = bool(self.insert == self.delete) if are_numbers else self.insert is self.delete
+        return self.kind == "partial" or (one_price and self.cost not in ASYMMETRIC_COSTS)
 
-    def _batch(self, given: Tensor | SetBatch, lengths: Lengths, name: str) -> Batch:
-        if isinstance(given, SetBatch):
-            if lengths is not None:
-                raise ValueError(f"{name} is a SetBatch, which has its own lengths")
-            return given
-        if not isinstance(given, Tensor):
-            raise TypeError(f"{name} must be a tensor or a batch from Collate, got {type(given).__name__}")
-        values = at_least_float32(given, name, "batch", "length", "width")
-        batch, longest, _ = values.shape
-        checked = checked_lengths(lengths, f"lengths_{name}", batch, longest, values.device)
-        if lengths is not None:
-            values = values.where(within(checked, longest)[:, :, None], 0)
-        if self.cost not in EMBEDDING_COSTS:
-            require(
-                (values >= 0) & (values <= 1),
-                f'the memberships of {name} must lie in [0, 1]; embeddings take cost="cosine" or "euclidean"',
-            )
-        return DenseBatch(values, checked)
+    def _prepared(self, x: Batch, y: Batch) -> tuple[Batch, Batch, Tensor | None]:
+        """The two sides, checked against each other and with times just if they matter; and the weights."""
+        vocabulary = comparable(x, y)
+        if self._hierarchy is not None:
+            _require_hierarchy(None if vocabulary is None else vocabulary.hierarchy, self._hierarchy)
+        return *with_comparable_times(x, y, self.is_timed), self._weights_for(vocabulary, x.item_count)
 
-    def _paired(self, x: Batch, y: Batch) -> Tensor:
-        return tiling.paired(self._costs, self._distance, x, y)
+    def _paired(self, x: Batch, y: Batch, weights: Tensor | None) -> Tensor:
+        distances, cells = self._tiles(x, y, weights)
+        return tiling.paired(distances, x, y, cells)
 
-    def _costs(self, x: Batch, y: Batch) -> list[Tensor]:
-        """The (batch, n, m) costs of replacing x by y and, where partial distance needs them, y by x."""
-        types = [side.values.dtype for side in (x, y) if isinstance(side, DenseBatch)]
-        dtype = torch.float64 if torch.float64 in (types or [self._precision.dtype]) else torch.float32
-        with torch.autocast(x.lengths.device.type, enabled=False):
-            costs = [set_cost(self.cost, x, y, self.item_weights, self.universe, dtype)]
-            if self.kind == "partial" and self.cost in ASYMMETRIC_COSTS:
-                costs.append(set_cost(self.cost, y, x, self.item_weights, self.universe, dtype).mT)
-        return costs
+    def _tiles(self, x: Batch, y: Batch, weights: Tensor | None) -> tuple[tiling.Distances, float]:
+        """The function that computes a tile of these two sides, and the most cells to give it."""
+        device, dense = (
+            x.lengths.device,
+            [side.values.dtype for side in (x, y) if isinstance(side, DenseBatch)],
+        )
+        dtype = torch.float64 if torch.float64 in (dense or [self._precision.dtype]) else torch.float32
+        kernels = fused.kernels_for(self.cost, device)
+        cells = tiling.budget(device, holds_cells=bool(dense) or kernels is None)
+        return partial(self._tile, weights, dtype, kernels), cells
 
-    def _distance(self, costs: list[Tensor], n: Tensor, m: Tensor) -> Tensor:
-        solve = partial(soft_edit_distance, lengths_a=n, lengths_b=m, gamma=self.gamma)
+    def _tile(
+        self,
+        weights: Tensor | None,
+        dtype: torch.dtype,
+        kernels: ModuleType | None,
+        x: Batch,
+        y: Batch,
+        pairing: Pairing,
+    ) -> Tensor:
+        rows, columns = tiling.pairs_of(x, y, pairing)
+        n, m = x.lengths.index_select(0, rows), y.lengths.index_select(0, columns)
+        pricing = Pricing(self.cost, self.universe, self.time_cost, self.window)
+        tile = Tile(x, y, pairing, rows, columns, n, m, pricing, checked_gamma(self.gamma), dtype)
+        solve = partial(fused.distances, weights=weights, kernels=kernels)
+        insert, delete = checked_prices(self.insert, "insert", n), checked_prices(self.delete, "delete", n)
         if self.kind == "edit":
-            return solve(costs[0], insert=self.insert, delete=self.delete)
-        if len(costs) == 2:
-            forth = solve(costs[0], insert=0, delete=self.delete)
-            return forth.minimum(solve(costs[1], insert=self.delete, delete=0))
+            return solve(tile, insert, delete)
+        if self.cost in ASYMMETRIC_COSTS:
+            free = torch.zeros_like(delete)
+            return solve(tile, free, delete).minimum(solve(tile.swapped(), free, delete))
         # Under a symmetric cost, the cheaper direction is the one that deletes from the shorter sequence.
-        a_is_shorter = (n <= m).to(widest_float(n.device))
-        return solve(costs[0], insert=self.delete * (1 - a_is_shorter), delete=self.delete * a_is_shorter)
+        return solve(tile, delete * (n > m), delete * (n <= m))
 
     def _normalized(self, distance: Tensor, n: Tensor, m: Tensor) -> Tensor:
         if self.normalize is None:
@@ -199,14 +250,9 @@ class SoftEditDistance(nn.Module):
         return normalized(distance, shorter, longer, 1, self.delete, normalization).to(distance.dtype)
 
 
-def _checked_weights(weights: Tensor | ArrayLike | None, learn: bool) -> Tensor | None:
-    if weights is None:
-        if learn:
-            raise ValueError("learn_weights needs item_weights to start from, such as torch.ones(items)")
-        return None
-    if isinstance(weights, Mapping):
-        raise TypeError("item_weights are given by position: convert a mapping with Collate.weights")
-    values = at_least_float32(torch.as_tensor(weights), "item_weights", "items")
-    if not (values.isfinite() & (values > 0 if learn else values >= 0)).all():
-        raise ValueError(f"item_weights must be finite and {'positive' if learn else 'not negative'}")
-    return values
+def _require_hierarchy(given: Hierarchy | None, needed: Hierarchy | None) -> None:
+    if given != needed:
+        raise ValueError(
+            "the sets must hold just the ancestors that the measure gives them: make the batches with "
+            "Collate(X, hierarchy=measure.hierarchy)"
+        )

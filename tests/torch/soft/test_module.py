@@ -100,17 +100,17 @@ def test_all_zero_sets_equal_sets_and_nan_padding_give_finite_gradients(options)
 
 def test_the_distance_to_itself_is_negative_without_the_divergence():
     batch = collate(NESTED[1:])
-    assert (SoftEditDistance()(batch, batch) < 0).all()
+    assert (SoftEditDistance(gamma=1)(batch, batch) < 0).all()
 
 
 def test_embeddings_take_cosine_and_euclidean_costs():
     a, b = torch.randn(3, 5, 8) + 50, torch.randn(3, 4, 8) + 50
     b[:, 0] = a[:, 0]
     euclidean = torch.cdist(a, b, compute_mode="donot_use_mm_for_euclid_dist")
-    assert_close(SoftEditDistance(cost="euclidean")(a, b), soft_edit_distance(euclidean))
+    assert_close(SoftEditDistance(cost="euclidean")(a, b), soft_edit_distance(euclidean, gamma=0.1))
     a, b = a - 50, b - 50
     cosine = 1 - torch.cosine_similarity(a[:, :, None], b[:, None], dim=3)
-    assert_close(SoftEditDistance(cost="cosine")(a, b), soft_edit_distance(cosine))
+    assert_close(SoftEditDistance(cost="cosine")(a, b), soft_edit_distance(cosine, gamma=0.1))
 
 
 def test_sparse_batches_give_the_gradients_of_dense_ones_for_weights_and_gaps():
