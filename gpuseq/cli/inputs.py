@@ -52,7 +52,7 @@ class InputOptions:
     ] = None
     between: Annotated[
         tuple[str, str] | None,
-        _input("Keep the sets from START up to STOP: times from the origin, dates, or inf.", "START STOP"),
+        _input("Keep the sets from START until before STOP: times since the origin, or dates.", "START STOP"),
     ] = None
     date_format: Annotated[
         str | None, _input("Such as %d/%m/%Y; or unix, unix-ms, excel or number.", "PATTERN")
@@ -91,6 +91,11 @@ class InputOptions:
         X, notes = read_with_notes(path, Options(**fields))
         if bounds:
             count, X = len(X.set_sizes), X.between(*map(_number_or_date, bounds))
+            if count and not len(X.set_sizes):
+                raise ValueError(
+                    f"--between {' '.join(bounds)} leaves no set. Its numbers count from each sequence's "
+                    "origin, in days if the times are dates: `gpuseq describe` shows their span"
+                )
             notes["between"] = f"{' and '.join(bounds)}, which keeps {len(X.set_sizes):,} of {count:,} sets"
         return X, notes
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -125,16 +125,31 @@ def read_file(
     with _blaming(file):
         format = notes["format"] = options.format or _recognise(file, options)
         part = _parse(file, format, partitions, options, notes)
-        if isinstance(part, Sequences) and not options.columns and (options.period or options.item_separator):
-            raise ValueError("it is not a table of events, so period= and item_separator= do not apply to it")
-        if isinstance(part, Sequences) and options.origin in ORIGINS:
-            part = part.with_origin(options.origin)
+        part = _with_time_options(part, options) if isinstance(part, Sequences) else part
     if isinstance(part, Events):
         locate = part.locate
         part.locate = lambda row: f"{file}, {locate(row)}"
     elif format == "benson" and options.item_names is True and (names := item_names_beside(file)):
         return _with_item_names(part, names, options, notes)
     return part
+
+
+def _with_time_options(X: Sequences, options: Options) -> Sequences:
+    """A period that comes with named columns is meant for a table that is read along with this file."""
+    period, separator = (None, None) if options.columns else (options.period, options.item_separator)
+    if separator or (period and not X.has_times):
+        raise ValueError(
+            "it is not a table of events, so item_separator= does not apply to it, nor period= without times"
+        )
+    if not period:
+        return X.with_origin(options.origin) if options.origin in ORIGINS else X
+    from gpuseq.io.frames import from_events, to_events
+
+    # As numbers, any ids and items pass through a table unchanged and in order.
+    numbered = replaced(X, ids=np.arange(len(X)), items=tuple(range(len(X.items))), labels=None)
+    merged = from_events(to_events(numbered), period=period, origin=options.origin)
+    items = tuple(X.items[cast(int, code)] for code in merged.items)
+    return replaced(merged, items=items, ids=X.ids, labels=X.labels, explicit_ids=X.explicit_ids)
 
 
 def _recognise(file: Path, options: Options) -> str:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.io.csv_output import as_text, clean, write_csv
+from gpuseq.io.csv_output import as_text, clean, csv_lines
 from gpuseq.io.formats.nested_json import write_json
 from gpuseq.io.formats.spmf import write_spmf
 from gpuseq.io.options import Options
@@ -45,25 +45,30 @@ def write(X: SequencesLike, path: str | os.PathLike[str], format: str | None = N
             ids, labels and times; or "csv" or "tsv", for the table of `to_events`.
     """
     format, X = output_format(path, format), pack(X)
-    if format in ("csv", "tsv"):
-        columns = event_columns(X, lambda value: clean(as_text(value)))
-        rows = zip(*map(_cells, columns.values()), strict=True)
-        write_csv(path, columns, rows, "," if format == "csv" else "\t")
-        return
     with replacing(path) as draft:
         if format == "parquet":
             from gpuseq.io.formats.parquet import write_parquet
 
             write_parquet(X, draft)
             return
-        with draft.open("w", encoding="utf-8", newline="\n") as file:
+        with draft.open("w", encoding="utf-8", newline="") as file:
             if format == "spmf":
                 write_spmf(X, file)
+            elif format in ("csv", "tsv"):
+                _write_events(X, file, "," if format == "csv" else "\t")
             else:
                 write_json(X, file, lines=format == "jsonl")
 
 
-def _cells(column: Column | Typed) -> NDArray:
+def _write_events(X: Sequences, file: TextIO, separator: str) -> None:
+    columns = event_columns(X, lambda value: clean(as_text(value)))
+    line = separator.join(["{}"] * len(columns)) + "\r\n"
+    file.write(line.format(*columns))
+    file.writelines(map(line.format, *(_cells(column, separator) for column in columns.values())))
+
+
+def _cells(column: Column | Typed, separator: str) -> NDArray:
+    """Each distinct value is quoted once, in a row that ends with a blank: a lone blank would get quotes."""
     if isinstance(column, Typed):
         distinct, codes = np.unique(column.values, return_inverse=True)
         is_date = distinct.dtype.kind == "M"
@@ -73,7 +78,8 @@ def _cells(column: Column | Typed) -> NDArray:
             else distinct.tolist()
         )
         column = Column(np.where(column.absent, BLANK, codes), values)
-    return np.fromiter([*column.values, None], object)[column.codes]
+    lines = csv_lines(((value, None) for value in [*column.values, None]), separator)
+    return np.fromiter((line[:-1] for line in lines), object)[column.codes]
 
 
 def event_columns(X: Sequences, read_as: Callable[[Any], str] = str) -> dict[str, Column | Typed]:

@@ -106,6 +106,34 @@ def test_the_reading_options(tmp_path, content, options, shown):
     assert shown in described("a.csv", *options.split(), "--backend", "numpy")
 
 
+PRESCRIPTIONS = (
+    "id,start,end,drug,index\np,2024-01-01,2024-01-10,a,2024-01-05\np,2024-01-05,,b,\np,2024-01-21,,c,\n"
+)
+INTERVALS = "a.csv --sequence id --time start --stop end --item drug --backend numpy"
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"),
+    [
+        ("", "intervals 3, of which 2 had no stop"),
+        ("", "time span 2024-01-01 to 2024-01-21; 0 to 20 days"),
+        ("", "gaps mean 6.67 days, min 4, median 6, 90% up to 10, max 10"),
+        ("--period 10d", "id p: {a, b} {b} {b, c}"),
+        ("--origin index --between -4 6", "id p: {a} {a, b} matrix"),
+        ("--origin last --between -inf 0", "id p: {a} {a, b} {b} matrix"),
+        ("--between 2024-01-11 2025-01-01", "id p: {b} {b, c}"),
+    ],
+)
+def test_the_options_of_time(tmp_path, options, shown):
+    (tmp_path / "a.csv").write_text(PRESCRIPTIONS)
+    assert shown in described(*f"{INTERVALS} {options}".split())
+
+
+def test_bounds_that_leave_nothing_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text(PRESCRIPTIONS)
+    assert "leaves no set" in refusal("describe", *f"{INTERVALS} --between 2024 2025".split())
+
+
 @pytest.mark.parametrize("option", ["--time", "--sequence", "--format"])
 def test_an_option_for_one_value_may_not_be_repeated(option):
     assert f"{option} takes one value" in refusal("describe", "sales.csv", option, "a", f"{option}=b")

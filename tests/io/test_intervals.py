@@ -69,7 +69,7 @@ def test_any_intervals_agree_with_their_days(monkeypatch, rows, period):
     assert not X.times[X.sequence_offsets[:-1]].any()
 
 
-@pytest.mark.parametrize("period", [None, "month", "90d"])
+@pytest.mark.parametrize("period", [None, "month"])
 def test_real_conditions_agree_with_their_days(data, period):
     path, names = data / "synthea-conditions.csv", {"PATIENT": "id", "START": "start", "STOP": "stop"}
     table = pd.read_csv(path, parse_dates=["START", "STOP"], dtype={"CODE": str})

@@ -82,7 +82,12 @@ def test_steps_count_their_columns_and_rows_have_no_time(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("times", "date_format"), [(["01/02/2024", "01/03/2024"], "%d/%m/%Y"), ([202311, 202312, 202401], "%Y%m")]
+    ("times", "date_format"),
+    [
+        (["01/02/2024", "01/03/2024"], "%d/%m/%Y"),
+        ([202311, 202312, 202401], "%Y%m"),
+        ([22024, 32024, 42024], "%m%Y"),
+    ],
 )
 def test_times_that_tell_only_their_order_are_not_guessed(times, date_format):
     X = from_times(times)

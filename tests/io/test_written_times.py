@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import gpuseq
 from tests.io.helpers import by_id, exactly
 
-KEPT = Path(__file__).parents[1] / "parquet"
+KEPT = Path(__file__).parents[1]
 TIMES = [
     st.integers(-3, 3),
     st.sampled_from([310124, 10224, 20240131, 20240230, 202311, 202312, 202401, 2**53]),
@@ -92,6 +92,17 @@ def test_a_written_table_may_be_shuffled_named_and_regrouped():
     assert events["time"].dt.day.tolist() == [31, 30, 30]
     assert list(gpuseq.from_events(events, "sequence", "time", "item")) == list(X)
     assert gpuseq.from_events(events, period="month")[0] == [{"a", "b", "c"}]
+    with pytest.raises(ValueError, match="1 row has no id, time or item"):
+        gpuseq.from_events(events.assign(time=events["time"].shift()))
+
+
+def test_a_file_of_sequences_takes_a_period(tmp_path):
+    times = [[], ["2024-01-30", "2024-01-31", "2024-02-09"]]
+    X = gpuseq.pack({"q": [], "NA": [["7"], [7], []]}, labels="xy", times=times)
+    gpuseq.write(X, path := tmp_path / "a.parquet")
+    merged = gpuseq.read(path, period="month", origin="last")
+    assert exactly(merged) == exactly(gpuseq.pack({"q": [], "NA": [["7", 7], []]}, labels="xy"))
+    assert merged.times.tolist() == [-31, 0]
 
 
 def test_parquet_keeps_its_times_through_pandas_and_checks_them(tmp_path):
@@ -107,8 +118,9 @@ def test_parquet_keeps_its_times_through_pandas_and_checks_them(tmp_path):
 
 
 def test_stored_files_of_each_version_open():
-    assert gpuseq.read(KEPT / "format-1.parquet").times is None
-    for name in "format-2.parquet", "format-2.spmf":
+    """Never regenerate these files: they stand for those that users hold."""
+    assert gpuseq.read(KEPT / "parquet/format-1.parquet").times is None
+    for name in "parquet/format-2.parquet", "spmf/format-2.spmf":
         X = gpuseq.read(KEPT / name)
         assert (by_id(X), list(X.labels)) == ({"p": [{"a", 7}, set(), {"b"}], "q": []}, ["x", "y"])
         assert clock(X) == repr((([-1.0, 0.5, 0.5], [19753.0, 0.0]), True))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import chain, compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuseq.io.options import Options
 from gpuseq.io.tables import lists
@@ -58,34 +57,25 @@ def assemble(tables: list[Events], options: Options, notes: dict[str, str]) -> S
     tables.clear()
 
     vocabulary = tuple(items.values)
-    if len(keys) == 2:
-        blocks = [active_sets(owners, names, keys[0], keys[1], items.codes, options.period is not None)]
-    else:
-        blocks = grouped(owners, len(names), keys[0], items.codes)
-    # The rows are freed before the blocks are joined, and each column of the blocks as soon as it is.
-    keys.clear()
+    lengths, offsets, codes, set_keys = (
+        grouped(owners, len(names), keys.pop(), items.codes)
+        if len(keys) == 1
+        else active_sets(owners, names, keys.pop(0), keys.pop(), items.codes, options.period is not None)
+    )
     del owners, items
-    columns = list(zip(*blocks, strict=True))
-    del blocks
-    lengths, sizes, codes, set_keys = (_end_to_end(columns.pop(0)) for _ in range(4))
-    if lengths.max() > MAX_LENGTH or sizes.max(initial=0) > MAX_SET_SIZE:
+    if lengths.max() > MAX_LENGTH or (len(codes) > MAX_SET_SIZE and np.diff(offsets).max() > MAX_SET_SIZE):
         raise ValueError(
             f"sequence {excerpt(names[int(lengths.argmax())])} has {lengths.max():,} sets, and the largest "
-            f"set {sizes.max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
+            f"set {np.diff(offsets).max():,} items; the limits are {MAX_LENGTH:,} and {MAX_SET_SIZE:,}"
         )
     times, origins, dated = timeline.times_of(lengths, set_keys) if timeline else (None, None, False)
-    del set_keys
     if timeline and origins is not None and timeline.gone.any():
         stay = ~timeline.gone
         lengths, origins, names = lengths[stay], origins[stay], list(compress(names, stay))
         labels = labels and list(compress(labels, stay))
     # The sets are sorted already, and `from_codes` would take as much memory again to make sure.
-    X = Sequences(ragged.offsets_of(lengths), ragged.offsets_of(sizes), codes, vocabulary, np.empty(0), None)
+    X = Sequences(ragged.offsets_of(lengths), offsets, codes, vocabulary, np.empty(0), None)
     return with_times(pack(X, names, labels), times, origins, dated)
-
-
-def _end_to_end(parts: Sequence[NDArray]) -> NDArray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _unit_of_time(options: Options) -> str:

@@ -33,6 +33,8 @@ SEPARATORS = {"\t": "tabs", "::": "double colons", ";": "semicolons", "|": "bars
 _STAND_IN = "\x1f"
 _BLOCK = 1 << 20
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9:.]+(Z|[+-][0-9:]+)?)?")
+# The commonest of the placeholders that count as missing times. Others send their column the slow way.
+_NO_TIME = ["", "NA", "NULL", "\\N"]
 # Arrow's own pool takes some 25 MB at first use, which is more than most tables need.
 _POOL = pa.system_memory_pool()
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -170,7 +172,7 @@ def _time_types(first_row: Sequence[str], layout: Layout, options: Options) -> I
         if at is None or at in (layout.sequence, layout.label, *layout.items):
             continue
         # The first stop may be empty, and is then likely to be written as the start is.
-        time = first_row[at] or first_row[layout.time or 0]
+        time = first_row[layout.time or 0] if first_row[at] in _NO_TIME else first_row[at]
         if time.isdigit() and options.date_format in (None, *NUMBER_FORMATS):
             types[at] = pa.int64()
         elif (iso := _ISO.fullmatch(time)) and not options.date_format:
@@ -196,7 +198,9 @@ def _arrow_columns(
         newlines_in_values=True,
         invalid_row_handler=lambda row: "error" if row.text.strip(f" {_delimiter(separator)}") else "skip",
     )
-    converting = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[""])
+    converting = pyarrow.csv.ConvertOptions(
+        column_types=types, include_columns=list(types), null_values=_NO_TIME
+    )
     for block in blocks:
         reading = pyarrow.csv.ReadOptions(column_names=names, block_size=block.size + 1, use_threads=False)
         table = pyarrow.csv.read_csv(pa.BufferReader(block), reading, parsing, converting, _POOL)
@@ -238,7 +242,7 @@ class _Times:
 
     def extend(self, chunk: pa.Array) -> None:
         if self._kind == pa.string():
-            texts = pc.if_else(pc.equal(chunk, ""), None, chunk)
+            texts = pc.if_else(pc.is_in(chunk, pa.array(_NO_TIME)), None, chunk)
             # The first cast fails unless every time ends with a zone, so that nothing else is cut off.
             texts.cast(pa.timestamp("us", "UTC"))
             chunk = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0123456789:"), "+-Z").cast(pa.timestamp("us"))

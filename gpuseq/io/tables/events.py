@@ -139,9 +139,9 @@ def _is_as_written(table: Events) -> bool:
     """
     if not (table.layout and table.layout.like_written and len(table)) or table.items[0].sizes is not None:
         return False
-    if "position" in table.extras:
-        return True
     times, untimed, no_item = table.times, table.times.blanks(), table.items[0].blanks()
+    if "position" in table.extras:
+        return bool(no_item[untimed].all())
     if isinstance(times, Column):
         if not all(re.fullmatch(r"[0-9]{1,9}(?:\.0)?", text) for text in times.values):
             return False

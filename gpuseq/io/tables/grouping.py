@@ -33,14 +33,25 @@ def sorted_ids(ids: Column) -> Column:
 
 def grouped(
     owners: NDArray[np.int32], sequences: int, keys: NDArray, codes: NDArray[np.int32]
-) -> list[tuple[NDArray, ...]]:
-    """The lengths, set sizes, codes and sets' keys of a few sequences at a time, in order.
+) -> tuple[NDArray, ...]:
+    """The sequences' lengths, and the offsets, codes and keys of their sets.
 
     Row `i` puts item `codes[i]` in the set at time `keys[i]` of sequence `owners[i]`. A blank code
     makes the set and puts nothing in it. The arrays are reordered in place.
     """
     item_bits = int(codes.max(initial=0) + 1).bit_length()
-    return [_sorted_block(item_bits, *block) for block in blocks(owners, sequences, keys, codes)]
+    # The result is no longer than the rows. Pages that are never written cost no memory.
+    offsets, members = np.zeros(len(codes) + 1, np.int64), np.empty_like(codes)
+    set_keys, lengths, sets = np.empty(len(keys), np.result_type(keys, np.int64)), [], 0
+    for block in blocks(owners, sequences, keys, codes):
+        own_lengths, own_offsets, own_members, own_keys = _sorted_block(item_bits, *block)
+        start, end = offsets[sets], sets + len(own_keys)
+        offsets[sets : end + 1], set_keys[sets:end] = start + own_offsets, own_keys
+        members[start : offsets[end]], sets = own_members, end
+        lengths.append(own_lengths)
+    for array, size in (members, offsets[sets]), (offsets, sets + 1), (set_keys, sets):
+        array.resize(size, refcheck=False)
+    return np.concatenate(lengths), offsets, members, set_keys
 
 
 def blocks(owners: NDArray[np.int32], sequences: int, *columns: NDArray) -> Iterator[Any]:
@@ -82,7 +93,7 @@ def _sorted_block(
     keys = sets + times.min() if distinct is None else distinct[sets]
     if (blanks := np.flatnonzero(members == BLANK)).size:
         offsets, members = offsets - np.searchsorted(blanks, offsets), np.delete(members, blanks)
-    return lengths, np.diff(offsets).astype(np.int32), members, keys
+    return lengths, offsets, members, keys
 
 
 def _deal(blocks: NDArray, count: int, owners: NDArray, *others: NDArray) -> NDArray[np.int64]:

@@ -19,8 +19,8 @@ from gpuseq.support.memory import require_memory
 from gpuseq.support.text import excerpt
 
 _CODES_AT_ONCE = 1 << 18
-# A set's size, offset and time, and the copies that are made on the way to them.
-_BYTES_OF_A_SET = 44
+# A set's offset and time, and two copies that are made on the way to its time.
+_BYTES_OF_A_SET = 32
 _REMEDY = "use a longer period= (--period) or none, and leave the stop empty where an interval has not ended"
 
 
@@ -43,7 +43,7 @@ class _Plan(NamedTuple):
 def active_sets(
     owners: NDArray, ids: Sequence, starts: NDArray, stops: NDArray, codes: NDArray, periodic: bool
 ) -> tuple[NDArray, ...]:
-    """The lengths, set sizes, codes and sets' keys. The arrays are reordered in place.
+    """As `grouping.grouped`, for intervals.
 
     Row `i` makes item `codes[i]` active in sequence `owners[i]` from `starts[i]` to `stops[i]`, both
     included. If `periodic`, every whole number between them has a set.
@@ -57,16 +57,17 @@ def active_sets(
     what = f"the result, {sets:,} sets of {total:,} active items in all,"
     require_memory((4 * total + _BYTES_OF_A_SET * sets,), np.uint8, what, _REMEDY)
 
-    sizes, members, keys = np.empty(sets, np.int32), np.empty(total, np.int32), np.empty(sets, np.int64)
-    # The plans are taken from the end, so that each is freed as its part of the result is filled.
-    while plans:
-        plan = plans.pop()
-        own = slice(sets - plan.lengths.sum(), sets)
-        sizes[own], keys[own] = np.repeat(plan.sizes, plan.repeats), ragged.runs(plan.begins, plan.repeats)[1]
-        count = int(sizes[own].sum())
-        _fill(members[total - count : total], sizes[own], plan)
-        sets, total = own.start, total - count
-    return lengths, sizes, members, keys
+    offsets, members, keys = np.zeros(sets + 1, np.int64), np.empty(total, np.int32), np.empty(sets, np.int64)
+    start = 0
+    # Each plan is freed as soon as its part of the result is filled.
+    for plan in map(plans.pop, [0] * len(plans)):
+        sizes = np.repeat(plan.sizes, plan.repeats)
+        end = start + len(sizes)
+        offsets[start : end + 1] = offsets[start] + ragged.offsets_of(sizes)
+        keys[start:end] = ragged.runs(plan.begins, plan.repeats)[1]
+        _fill(members, offsets[start : end + 1], plan)
+        start = end
+    return lengths, offsets, members, keys
 
 
 def _plan(
@@ -99,9 +100,9 @@ def _plan(
     return _Plan(lengths, begins, repeats, sizes.astype(np.int32), codes, set_at[firsts], set_at[ends])
 
 
-def _fill(members: NDArray, sizes: NDArray, plan: _Plan) -> None:
+def _fill(members: NDArray, offsets: NDArray, plan: _Plan) -> None:
     """Write out a block's items, some sets at a time. A set and an item share an integer, for one sort."""
-    offsets, bits = ragged.offsets_of(sizes), int(plan.codes.max(initial=0)).bit_length()
+    sizes, bits = np.diff(offsets), int(plan.codes.max(initial=0)).bit_length()
     for low, high in pairwise(ragged.cuts_of(sizes, max(_CODES_AT_ONCE, 2 * len(plan.codes))).tolist()):
         inside = np.flatnonzero((plan.firsts < high) & (plan.ends > low))
         firsts = plan.firsts[inside].clip(low)

@@ -65,8 +65,10 @@ def packed_readings(numbers: NDArray[np.int64]) -> list[Dates]:
 
 def may_skip_like_dates(numbers: NDArray[np.int64]) -> bool:
     """Whether distinct numbers that sort as they should may still be dates: 202401 is 89 after 202312."""
-    skips = len(numbers) > 2 and numbers[0] // 100 != numbers[-1] // 100 and numbers[0] >= 100_000
-    return bool(skips) and any(not np.isnat(_dates(numbers, layout)).any() for layout in ("%G%V", "%y%m%d"))
+    layouts = ["%G%V", "%y%m%d"] if numbers[0] >= 100_000 and np.ptp(numbers // 100) else []
+    # With the year last, dates sort as numbers do within one year. Round numbers are no such dates.
+    layouts += ["%m%Y", "%d%m%y", "%m%d%y"] if numbers[0] % 100 and not np.ptp(numbers % 100) else []
+    return len(numbers) > 2 and any(not np.isnat(_dates(numbers, layout)).any() for layout in layouts)
 
 
 def _are_dates_with_mistakes(numbers: NDArray, dates: NDArray, layout: str, fit_any: NDArray) -> bool:

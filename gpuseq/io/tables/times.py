@@ -258,7 +258,7 @@ def _packed_times(numbers: NDArray, options: Options) -> Times | None:
     distinct = np.unique(numbers)
     try:
         if not (found := packed_readings(distinct)):
-            doubt = "they may be numbers or dates: pass date_format='%Y%m' or the like, or 'number'"
+            doubt = "they may be numbers or dates: set date_format= to 'number' or a pattern such as '%Y%m'"
             return Times(numbers, doubt=doubt) if may_skip_like_dates(distinct) else None
         times = _settled(found, options)
     except Unreadable as error:
