@@ -9,16 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.alignment.pairing import UNPAIRED, pair_sets
+from gpuseq.alignment.pairing import pair_sets
+from gpuseq.alignment.recurrence import UNPAIRED
 from gpuseq.alignment.related import Related, relating
 from gpuseq.alignment.table import as_html, as_records, as_text
 from gpuseq.alignment.wording import Origin, lines
-from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.engine.job import Job
 from gpuseq.measure import Measure, MeasureLike
+from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import UNIT
 from gpuseq.measure.scoring import Pass
-from gpuseq.sequences import Sequences
+from gpuseq.sequences import Sequences, ragged
+from gpuseq.support.memory import collector_paused
 
 _STEPS_IN_A_PREVIEW = 100
 
@@ -113,6 +115,7 @@ class Alignment:
         return title
 
 
+@collector_paused()
 def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> Alignment:
     """The steps that turn sequence `a` into sequence `b` at the least cost.
 
@@ -123,7 +126,7 @@ def align(a: Iterable[Any], b: Iterable[Any], measure: MeasureLike = "edit") -> 
     ['replace', 'delete', 'keep']
     """
     job = Job([a], [b], measure)
-    found = pair_sets(job, [NumpyBackend()])
+    found = pair_sets(job)
     n, m, chosen, distance = (
         len(job.x.sizes),
         len(job.y.sizes),
@@ -190,11 +193,18 @@ def _step_units(job: Job, one_pass: Pass, path: NDArray, backward: bool) -> NDAr
         units[deleted], units[inserted] = terms.per_deletion, terms.per_insertion
     if paired.any():
         i, j = i[paired], j[paired]
-        common = (x.membership(weighted=True)[i] * y.membership()[j]).sum(axis=1)
-        units[paired] = rule.costs(common, x.sizes[i], y.sizes[j])
+        units[paired] = rule.costs(_intersections(x, i, y, j), x.sizes[i], y.sizes[j])
         if rule.timing is not None and x.times is not None and y.times is not None:
             units[paired] += abs(rule.timing.ticks(x.times[i]) - rule.timing.ticks(y.times[j]))
     return units
+
+
+def _intersections(x: Block, i: NDArray, y: Block, j: NDArray) -> NDArray[np.int64]:
+    """Of the sets `i` of `x` with the sets `j` of `y`, pair by pair."""
+    sides = [ragged.take(block.set_offsets, sets, block.codes) for block, sets in ((x, i), (y, j))]
+    keys_x, keys_y = (ragged.owners(offsets) * x.vocabulary + codes for offsets, codes in sides)
+    (offsets, codes), is_shared = sides[0], np.isin(keys_x, keys_y, assume_unique=True, kind="sort")
+    return ragged.row_sums(offsets, is_shared * (np.int64(1) if x.weights is None else x.weights[codes]))
 
 
 def _shares(costs: NDArray[np.float64], distance: float) -> NDArray[np.float64]:

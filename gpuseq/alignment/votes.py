@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from gpuseq.alignment.pairing import UNPAIRED
+from gpuseq.alignment.recurrence import UNPAIRED
 from gpuseq.sequences import Sequences, ragged
 
 _ITEMS_AT_ONCE = 1 << 20

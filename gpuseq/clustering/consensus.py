@@ -13,8 +13,6 @@ from numpy.typing import ArrayLike
 from gpuseq.alignment.pairing import pair_sets
 from gpuseq.alignment.pathway import Consensus
 from gpuseq.alignment.votes import Centre, Voters, Votes
-from gpuseq.backends.choice import thread_count
-from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.engine.job import Job
 from gpuseq.measure import Measure, MeasureLike, as_measure
 from gpuseq.measure.hierarchy import Hierarchy
@@ -66,7 +64,7 @@ def consensus(
     # The voters' sets hold their ancestors already, and so will the centre's.
     plain = dataclasses.replace(measure, hierarchy=None)
     with reporting(progress, _GROWING_ROUNDS + _SETTLING_ROUNDS, "consensus") as report:
-        poll = _Poll(plain, thread_count(workers), report)
+        poll = _Poll(plain, backend, workers, report)
         candidates = _sample(everyone, min(_MOST_CANDIDATES, math.isqrt(_affordable(everyone))))
         centre = _medoid(candidates, measure=plain, backend=backend, workers=workers, client=client)
         sample = _sample(everyone, max(_FEWEST_VOTERS, _affordable(everyone)))
@@ -119,13 +117,14 @@ def _medoid(voters: Voters, **bulk: Any) -> Centre:
 @dataclasses.dataclass
 class _Poll:
     measure: Measure
-    threads: int
+    backend: str
+    workers: int | None
     report: Callable[[float], None]
     rounds: int = 0
 
     def count(self, voters: Voters, centre: Centre, support: float) -> Votes:
         job = Job(_as_sequences(centre, voters.X), voters.X, self.measure, y_is_corpus=True)
-        partners = pair_sets(job, [NumpyBackend()] * self.threads, by_items=True).partners
+        partners = pair_sets(job, self.backend, self.workers, by_items=True).partners
         self.rounds += 1
         self.report(self.rounds)
         return Votes(voters, partners, len(centre.times), support)

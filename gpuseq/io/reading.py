@@ -1,6 +1,5 @@
 """`read`: tell each file's format, hand it to its parser, and join the results."""
 
-import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from gpuseq.sequences import Sequences, one_per_sequence, replaced
 from gpuseq.sequences.ids import are_positions
 from gpuseq.sequences.joining import end_to_end
 from gpuseq.sequences.times import ORIGINS
+from gpuseq.support.memory import collector_paused
 from gpuseq.support.text import excerpt
 
 _EXTENSIONS = {name: name for name in FORMATS} | {"tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
@@ -84,7 +84,7 @@ def read(
 def read_with_notes(path: Paths, options: Options) -> tuple[Sequences, dict[str, str]]:
     """The sequences, and how the files were understood, as a text for each topic."""
     files, notes = find_files(path), dict[str, str]()
-    with _collector_paused():
+    with collector_paused():
         parts = [read_file(*file, options, notes) for file in zip(files, partitions_of(files), strict=True)]
     tables = [part for part in parts if isinstance(part, Events)]
     if len(tables) == len(parts):
@@ -97,18 +97,6 @@ def read_with_notes(path: Paths, options: Options) -> tuple[Sequences, dict[str,
     if not isinstance(options.item_names, bool):
         X = _with_item_names(X, Path(options.item_names), options, notes)
     return X, notes
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsing makes a list for each set, and collecting garbage among them would triple its time."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
 
 
 @contextmanager

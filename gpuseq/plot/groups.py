@@ -1,7 +1,7 @@
 """Pictures of pathways: a consensus, and every group's shares, rows and consensus side by side."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -85,7 +85,7 @@ class Panel(NamedTuple):
 
 
 def panels(
-    X: Sequences, weights: NDArray | None, members: Sequence[NDArray], telling: Sequence[Iterable[Hashable]]
+    X: Sequences, weights: NDArray | None, members: Iterable[NDArray], telling: Iterable[Iterable[Hashable]]
 ) -> list[Panel]:
     """For each group of `members`. Its `telling` items lead, and then its commonest.
 
@@ -164,7 +164,7 @@ def pathways(
     for row, name, panel in zip(grid, names, panels(X, checked, members, telling), strict=True):
         draw_shares(*panel, timeline, ax=row[0])
         draw_rows(*panel, timeline, ax=row[1])
-        item_legend(row[1], panel.X, panel.palette, True)
+        item_legend(row[1], panel.X, panel.palette)
         row[0].set_title(shorten(name), loc="left", parse_math=False)
     if clusters:
         for ax, cluster in zip(grid[:, 2], clusters, strict=False):

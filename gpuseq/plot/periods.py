@@ -72,6 +72,16 @@ class Timeline(NamedTuple):
     def _in_years(self) -> bool:
         return self.kind == "days" and self.stop - self.start > 3 * _DAYS_A_YEAR
 
+    def when(self, first: float, last: float) -> str:
+        """A time or a span in words, in the unit of the axis."""
+        if self.kind == "date":
+            return " to ".join(
+                dict.fromkeys(str(np.datetime64(math.floor(day), "D")) for day in (first, last))
+            )
+        unit = "year" if self._in_years else "day" if self.kind == "days" else self.kind
+        ends = (round(time / _DAYS_A_YEAR, 1) if self._in_years else round(time, 6) for time in (first, last))
+        return f"{unit} {' to '.join(dict.fromkeys(f'{end:z.10g}' for end in ends))}"
+
     def label(self, ax: Axes, edges: NDArray) -> None:
         ax.set(xlim=(edges[0], edges[-1]), xlabel="years" if self._in_years else self.kind)
         if self.kind == "date":

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike, NDArray
 from scipy.cluster.hierarchy import leaves_list, linkage
 
+from gpuseq.alignment.wording import node_name
 from gpuseq.plot.canvas import COLOURS, abridge, axes, side_legend
 from gpuseq.plot.periods import Timeline
 from gpuseq.sequences import Sequences, ragged
@@ -76,7 +77,7 @@ def sequences(
     palette, timeline = _palette(X, items, checked), Timeline.of(X, by)
     ax = axes(ax, (8, 4))
     draw_rows(X, checked, palette, timeline, max_sequences, ax=ax)
-    item_legend(ax, X, palette, True)
+    item_legend(ax, X, palette)
     return ax
 
 
@@ -108,11 +109,15 @@ def are_states(X: Sequences) -> bool:
     return X.set_sizes.max(initial=0) <= 1
 
 
-def item_legend(ax: Axes, X: Sequences, palette: Palette, shows_others: bool) -> None:
-    named = [(abridge(X.items[code], _LEGEND_WIDTH), colour) for code, colour in palette.items()]
-    if shows_others and not _holdings(X, palette).all():
-        named.append(("none of these", OTHER))
-    side_legend(ax, [Patch(color=colour) for _, colour in named], [name for name, _ in named])
+def item_key(X: Sequences, palette: Palette, shows_others: bool = True) -> list[tuple[str, str]]:
+    """The name and the colour of each item, and of the sets that hold none of them."""
+    named = [(node_name(X.items[code]), colour) for code, colour in palette.items()]
+    return [*named, ("none of these", OTHER)] if shows_others and not _holdings(X, palette).all() else named
+
+
+def item_legend(ax: Axes, X: Sequences, palette: Palette, shows_others: bool = True) -> None:
+    key = item_key(X, palette, shows_others)
+    side_legend(ax, [Patch(color=c) for _, c in key], [abridge(name, _LEGEND_WIDTH) for name, _ in key])
 
 
 def _holdings(X: Sequences, palette: Palette) -> NDArray[np.int64]:

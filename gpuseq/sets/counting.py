@@ -17,7 +17,6 @@ from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import Credit, GainRule
 from gpuseq.measure.sources import Table
 from gpuseq.support.progress import Progress
-from gpuseq.support.thresholds import thresholds
 
 _PAIRS_AT_ONCE = {"numpy": 1 << 16, "cpu": 1 << 16, "cuda": 1 << 22}
 _SHORT_OF_A_GPU = 10_000_000
@@ -43,7 +42,9 @@ def for_each_run(
     if not n * m:
         return
     name = chosen[0].name
-    on_host = None if name == "cuda" else _by_kernel(a, b) if name == "cpu" else counter_by_product(a, b)
+    on_host = (
+        None if name == "cuda" else counter_by_kernel(a, b) if name == "cpu" else counter_by_product(a, b)
+    )
     counters = {worker: on_host or counter_by_engine(a, b, worker) for worker in chosen}
 
     def perform(worker: Backend, rows: slice, threads: Threads) -> float:
@@ -58,18 +59,12 @@ def for_each_run(
     )
 
 
-def counter(a: csr_array, b: csr_array) -> Counter:
-    """On one thread, and heeding weights in `a`. It waits for compiled code only where that saves seconds."""
-    worth_compiling = _product_steps(a, b) > thresholds().counting_worth_compiling and (a.data == 1).all()
-    return _by_kernel(a, b) if worth_compiling else counter_by_product(a, b)
-
-
 def _product_steps(a: csr_array, b: csr_array) -> float:
     """About the work of a sparse product, were the items spread evenly."""
     return _STEPS_PER_ENTRY * (a.shape[0] * b.shape[0] + a.nnz + b.nnz) + a.nnz * b.nnz / max(a.shape[1], 1)
 
 
-def _by_kernel(a: csr_array, b: csr_array) -> Counter:
+def counter_by_kernel(a: csr_array, b: csr_array) -> Counter:
     from gpuseq.sets.kernel import count_common, index
 
     holders = index(b.astype(bool, copy=False))

@@ -1,9 +1,10 @@
 """Refuse what cannot fit in memory, before it is allocated."""
 
+import gc
 import math
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import product
 from pathlib import Path
 
@@ -67,3 +68,15 @@ def require_memory(shape: tuple[int, ...], dtype: DTypeLike, what: str, remedy: 
             f"{what} needs {needed:,} bytes ({readable_bytes(needed)}), "
             f"and {readable_bytes(available)} are available: {remedy}"
         )
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For code that makes an object for each set. Collecting garbage among them would triple its time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()

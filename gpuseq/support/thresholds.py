@@ -27,8 +27,6 @@ class Thresholds:
     """Each further GPU is opened only for this much more work, which is a tenth of a second's worth."""
     worth_threads: float = 2e7
     """Below this, starting threads takes longer than it saves."""
-    counting_worth_compiling: float = 5e8
-    """`align` counts shared items with SciPy, up to this many steps: a few seconds, as compiling takes."""
 
     # How gains reach the kernels.
     size_table_entries: int = 1 << 24

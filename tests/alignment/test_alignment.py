@@ -95,14 +95,6 @@ def test_long_sequences_need_little_memory():
     assert peak < len(a) * len(b) * 1.5
 
 
-def test_compiled_counting_gives_the_same_steps(tune):
-    a, b = ([*sequence, set()] for sequence in make_sequences(2, length=60, seed=0))
-    measures = [Measure(), Measure(item_weights={250: 3})]
-    expected = [align(a, b, measure) for measure in measures]
-    tune(counting_worth_compiling=0)
-    assert [align(a, b, measure) for measure in measures] == expected
-
-
 def test_a_pair_that_cannot_fit_is_refused(monkeypatch, tune):
     monkeypatch.setattr("gpuseq.support.memory.available_memory", lambda: 10**8)
     tune(aligned_cells=1 << 20)

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 import gpuseq
 from gpuseq.alignment.pairing import pair_sets
-from gpuseq.backends.numpy import NumpyBackend
 from gpuseq.engine.job import Job
 from gpuseq.support.thresholds import using
 from tests import reference, samples
@@ -27,7 +26,7 @@ def partners_by_align(a, Y, measure):
 @given(reference.sequences, reference.collections, reference.measures(), cuts)
 def test_a_batch_is_aligned_as_each_pair_is_however_it_is_cut(a, Y, measure, sizes):
     with using(**sizes):
-        found = pair_sets(Job([a], Y, measure), [NumpyBackend()])
+        found = pair_sets(Job([a], Y, measure), "numpy")
     assert found.partners.tolist() == partners_by_align(a, Y, measure)
     expected = gpuseq.cdist([a], Y, measure=measure, backend="numpy", dtype=np.float64)[0]
     assert found.distances.tolist() == expected.tolist()
@@ -35,7 +34,7 @@ def test_a_batch_is_aligned_as_each_pair_is_however_it_is_cut(a, Y, measure, siz
 
 def test_threads_change_nothing(tune):
     Y = samples.uneven(300)
-    expected = pair_sets(Job([Y[0]], Y, "edit"), [NumpyBackend()])
+    expected = pair_sets(Job([Y[0]], Y, "edit"), "numpy")
     tune(worth_threads=0, aligned_columns=50)
-    found = pair_sets(Job([Y[0]], Y, "edit"), [NumpyBackend()] * 3)
+    found = pair_sets(Job([Y[0]], Y, "edit"), "cpu", 3)
     assert all((one == other).all() for one, other in zip(found, expected, strict=True))

@@ -5,6 +5,7 @@ import math
 import pickle
 from datetime import datetime
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,9 +13,8 @@ from hypothesis import strategies as st
 import gpuseq
 from gpuseq import Hierarchy, Measure, align
 from gpuseq.alignment.pairing import pair_sets
-from gpuseq.backends.numpy import NumpyBackend
+from gpuseq.alignment.recurrence import Recurrence
 from gpuseq.engine.job import Job
-from gpuseq.measure.gains import GainRule
 from gpuseq.support.thresholds import using
 from tests import reference
 from tests.alignment.test_alignment import price, sides
@@ -63,15 +63,35 @@ def test_steps_explain_the_distance(X, measure, sizes):
 @given(collections, measures(), cuts)
 def test_skipping_cells_changes_no_pair(X, measure, sizes):
     with using(**sizes):
-        found = pair_sets(Job(X[:1], X, measure), [NumpyBackend()])
+        found = pair_sets(Job(X[:1], X, measure), "numpy")
     assert found.partners.tolist() == partners_by_align(X[0], X, measure)
-    assert found.partners.tolist() == pair_sets(Job(X[:1], X, measure), [NumpyBackend()]).partners.tolist()
+    assert found.partners.tolist() == pair_sets(Job(X[:1], X, measure), "numpy").partners.tolist()
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        Measure(),
+        Measure(insert=0.3, delete=reference.by_size, item_weights={1: 0, 2: 3.3}),
+        Measure("partial", "containment"),
+        Measure(window=4, time_cost=0.1),
+    ],
+)
+@given(st.integers(0, 999), st.lists(st.integers(0, 40), min_size=2, max_size=5), cuts, st.booleans())
+def test_compiled_code_makes_the_same_choices(measure, seed, lengths, sizes, by_items):
+    X = random_timed(seed, lengths)
+    job = Job(X[:1], X[1:], measure)
+    with using(**sizes):
+        found = pair_sets(job, "cpu", by_items=by_items)
+    assert all(map(np.array_equal, found, pair_sets(job, "numpy", by_items=by_items)))
 
 
 def test_a_narrow_window_skips_the_cells_outside_it(monkeypatch):
-    X, measure, cells, gains = random_timed(0, [8000, 8000]), Measure(window=20), [], GainRule.gains
+    X, measure, cells, common = random_timed(0, [8000, 8000]), Measure(window=20), [], Recurrence.common
     expected = gpuseq.distance(X[0], X[1], measure, backend="numpy")
-    monkeypatch.setattr(GainRule, "gains", lambda *given: cells.append(given[1].size) or gains(*given))
+    monkeypatch.setattr(
+        Recurrence, "common", lambda own, stripe: cells.append(stripe.cells) or common(own, stripe)
+    )
     assert align(X[0], X[1], measure).distance == expected
     assert 0 < sum(cells) < 8000**2 / 20
 
