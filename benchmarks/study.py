@@ -21,7 +21,7 @@ from benchmarks.common import REAL_FILES, data_folder, hardware, markdown, real
 from gpuseq import Measure, Sequences, plot
 from gpuseq.datasets import Normal, make_sequences
 from gpuseq.evaluation import knn_accuracies, stratified_tests
-from gpuseq.sklearn import BagOfItems
+from gpuseq.sklearn import BagOfItems, KGroups
 
 MEASURES = {"bag": Measure("bag"), "edit": Measure(), "edit by length": Measure(normalize="length")}
 SPLITS, DRAWS, REVERSALS = 20, 5, 20
@@ -170,6 +170,8 @@ def two_sites(overflow: Sequences, exchange: Sequences, folder: Path) -> None:
         ),
         ("2-medoids, ARI", "0.011, 0.192, 0.465", "", listed(s.ari for s in scores)),
         ("2-medoids, AMI", "0.008, 0.204, 0.384", "", listed(s.ami for s in scores)),
+        ("2-groups, ARI", "", "", listed(s.kgroups_ari for s in scores)),
+        ("2-groups, AMI", "", "", listed(s.kgroups_ami for s in scores)),
     ]
     print(markdown(("Method", "Authors", "Independent", "gpuseq"), rows), end="\n\n")
 
@@ -212,12 +214,16 @@ def sweeps(folder: Path) -> None:
         below.plot(amounts, ami, marker="o", markersize=4)
         below.set(xlabel=f"{name}, down and up by", xticks=amounts)
         last = np.mean(splits[-1], axis=1), ari[-1], ami[-1]
-        rows.append((f"{name}, {amounts[-1]}", *map(listed, last), listed(counts[-1], 0)))
+        two_groups = (
+            KGroups(2, measure="precomputed", random_state=0).fit_predict(matrix) for matrix in found
+        )
+        by_groups = listed(adjusted_rand_score(X.labels, groups) for groups in two_groups)
+        rows.append((f"{name}, {amounts[-1]}", *map(listed, last), listed(counts[-1], 0), by_groups))
     axes[0, 0].set_ylabel("3-NN accuracy")
     axes[1, 0].set_ylabel("affinity propagation, AMI")
     axes[0, 0].legend()
     save(figure, folder / "study-sweeps.png")
-    print(markdown(("End of the sweep", "3-NN", "ARI", "AMI", "Clusters"), rows), end="\n\n")
+    print(markdown(("End of the sweep", "3-NN", "ARI", "AMI", "Clusters", "2-groups, ARI"), rows), end="\n\n")
 
 
 def recency(folder: Path) -> None:

@@ -66,7 +66,7 @@ class Trial(NamedTuple):
         return self.is_large and self.is_significant
 
     def scaled(self, explained: float) -> "Trial":
-        """A sample's trial for the whole collection, which explains `explained`. The ratio stays."""
+        """The same ratio, for the final labels of the whole collection, which explain `explained`."""
         scale = explained / self.explained if self.explained > 0 and explained > 0 else 1
         return Trial(self.clusters, explained, tuple(min(share * scale, 1) for share in self.shuffled))
 

@@ -23,12 +23,13 @@ from gpuseq.measure import MeasureLike, as_measure, require_symmetric
 from gpuseq.sequences.labels import case_weights, number_labels
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.simd.compiling import compiled
+from gpuseq.simd.vectors import aligned, fma, load, select, splat, store
 from gpuseq.support.checks import whole_number
 from gpuseq.support.progress import Progress, reporting
 from gpuseq.support.thresholds import thresholds
 
 SIGNIFICANCE = 0.05
-_SIDE_BY_SIDE = 64
+_LANES = 16
 # A permutation that only renames the groups, or swaps equal sequences, must count as a tie despite rounding.
 _TIE = 1e-11
 
@@ -160,24 +161,22 @@ def _balanced_sample(whole: Distances, groups: NDArray, rng: np.random.Generator
 def _p_value(sequences: Distances, groups: NDArray, permutations: int, rng: np.random.Generator) -> float:
     """A weight stays with its group and not with its sequence, because surveys weigh by such groups."""
     matrix, weights, bulk = sequences.matrix, sequences.weights, sequences.bulk
-    shares = weights / np.bincount(groups, weights)[groups]
-    groups, is_weighted = groups.astype(np.float64), bool(np.ptp(weights))
+    # By sequence, what a permutation hands to another: its group, its weight, and its share of the group.
+    roles = np.array([groups, weights, weights / np.bincount(groups, weights)[groups]])
+    unmoved = np.broadcast_to(np.arange(len(groups)), (_LANES, len(groups)))
 
     def unexplained(orders: NDArray) -> NDArray:
-        """`orders` has a column for each permutation: whose group and weight each sequence takes."""
-        within = _pair_sums(matrix, groups[orders], shares[orders], weights[orders])
-        if not is_weighted:
-            return within
-        # With weights the discrepancy of the whole changes too.
-        total = _pair_sums(matrix, np.zeros(orders.shape), weights[orders], weights[orders])
+        dealt = (
+            role.take(orders.T.ravel(), out=aligned(orders.size, np.float64), mode="clip") for role in roles
+        )
+        within, total = _pair_sums(matrix, *dealt)
         return within / np.where(total > 0, total, 1)
 
     def batch(count: int, rng: np.random.Generator) -> NDArray:
-        orders = rng.permuted(np.broadcast_to(np.arange(len(groups)), (count, len(groups))), axis=1)
-        return unexplained(np.ascontiguousarray(orders.T))
+        return unexplained(rng.permuted(unmoved, axis=1))[:count]
 
-    observed = unexplained(np.arange(len(groups))[:, None])[0]
-    counts = np.diff([*range(0, permutations, _SIDE_BY_SIDE), permutations])
+    observed = unexplained(unmoved)[0]
+    counts = np.diff([*range(0, permutations, _LANES), permutations])
     as_good = 1
     with (
         ThreadPoolExecutor(thread_count(bulk["workers"])) as pool,
@@ -190,15 +189,18 @@ def _p_value(sequences: Distances, groups: NDArray, permutations: int, rng: np.r
 
 
 @compiled
-def _pair_sums(matrix: NDArray, groups: NDArray, shares: NDArray, weights: NDArray) -> NDArray:
-    """By column, the sum of `shares[i] * weights[j] * matrix[i, j]` over the pairs j < i of one group."""
-    width = groups.shape[1]
-    sums, own = np.zeros(width), np.empty(width)
+def _pair_sums(
+    matrix: NDArray, groups: NDArray, weights: NDArray, shares: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The groups' total discrepancy, and the whole's times its weight, with one permutation in each lane."""
+    within, total = np.zeros(_LANES), np.zeros(_LANES)
     for i in range(len(matrix)):
-        own[:] = 0
+        row, group = matrix[i], load(groups, i * _LANES, _LANES)
+        to_own = to_all = splat(0.0, np.float64, _LANES)
         for j in range(i):
-            distance = np.float64(matrix[i, j])
-            for c in range(width):
-                own[c] += weights[j, c] * distance * (groups[j, c] == groups[i, c])
-        sums += own * shares[i]
-    return sums
+            term = load(weights, j * _LANES, _LANES) * np.float64(row[j])
+            to_all = to_all + term
+            to_own = select(load(groups, j * _LANES, _LANES) == group, to_own + term, to_own)
+        store(within, 0, fma(to_own, load(shares, i * _LANES, _LANES), load(within, 0, _LANES)))
+        store(total, 0, fma(to_all, load(weights, i * _LANES, _LANES), load(total, 0, _LANES)))
+    return within, total

@@ -98,9 +98,7 @@ def _trial(samples: Samples, found: Found, labels: NDArray) -> Trial:
     """The clusters as they are, beside shuffled data."""
     trials = found.trials or run_trials(found.partitioner, samples, [max(found.asked, 1)])[0]
     trial = next((trial for trial in trials if trial.clusters == found.asked), trials[0])
-    explained = estimated_explained(samples.whole, labels, samples.rng("explained"))
-    is_whole = len(samples.tried) == samples.whole.counting
-    return trial._replace(explained=explained) if is_whole else trial.scaled(explained)
+    return trial.scaled(estimated_explained(samples.whole, labels, samples.rng("explained")))
 
 
 def _described(
@@ -114,10 +112,11 @@ def _described(
     if not segments.count:
         return []
     weights, lengths, total = whole.weights, whole.X.lengths, whole.weights.sum()
-    if found.medoids is None:
-        centres = central_members(labels, placement.distances, weights)
-    else:
-        centres = found.medoids[segments.slots_by_label]
+    centres = central_members(labels, placement.distances, weights)
+    if found.medoids is not None:
+        # Partial distance can put a medoid at 0 from another, and so outside its own cluster.
+        medoids = found.medoids[segments.slots_by_label]
+        centres = np.where(labels[medoids] == np.arange(len(medoids)), medoids, centres)
     steady = stabilities(found.partitioner, samples, labels, found.asked)
     return [
         Cluster(
