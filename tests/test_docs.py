@@ -72,7 +72,8 @@ def test_the_examples_in_docstrings_give_what_they_show(file):
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda example: example.name)
-def test_an_example_runs_and_reports(example, capsys):
+def test_an_example_runs_and_reports(example, capsys, monkeypatch):
+    monkeypatch.setattr("sys.argv", [str(example)])
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
 

@@ -82,7 +82,7 @@ class MeasuringTransformer(SequenceTransformer):
             measure = as_measure(self.measure)
             if measure.item_weights is not None:
                 raise ValueError("idf=True fits the item weights, so the measure must have none of its own")
-            self.item_weights_ = ItemWeights(idf(X))
+            self.item_weights_ = ItemWeights(idf(X, measure.hierarchy))
         return X
 
     def _bulk(self) -> dict[str, Any]:

@@ -28,6 +28,15 @@ def test_train_then_embed(folder):
     assert ids.read_text().split()[-2:] == ["ann", "007"]
 
 
+def test_train_shows_the_baselines_and_goes_on_from_a_model():
+    run(f"{TRAIN} -o first --normalize length")
+    shown = run("train data.json --steps 2 --from-model first -o second").stdout
+    for words in "position histogram", "before this training", "to the true neighbours", "the faster way":
+        assert words in shown
+    second = SequenceEncoder.load("second")
+    assert (second.measure, second.dimensions) == (gpuseq.Measure(normalize="length"), 8)
+
+
 def test_train_from_labels():
     assert "accuracy with the learned item weights" in run(f"{TRAIN} -o model --from-labels").stdout
     assert len(set(SequenceEncoder.load("model").measure.item_weights.values())) > 1
@@ -37,6 +46,7 @@ def test_train_from_labels():
     ("line", "message"),
     [
         (f"{TRAIN} -o data.json", "input"),
+        (f"{TRAIN} -o old.npy --from-model old.npy", "input"),
         (f"{TRAIN} -o absent/model", "cannot write"),
         ("train new.json -o old.npy", "at least 3"),
         ("train new.json -o old.npy --from-labels", "no labels"),

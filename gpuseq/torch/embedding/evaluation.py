@@ -6,7 +6,10 @@ from numpy.typing import NDArray
 
 def nearest(distances: NDArray, k: int) -> NDArray[np.int64]:
     """The `k` nearest columns of each row, ordered by (distance, index)."""
-    return np.argsort(distances, axis=1, kind="stable")[:, :k]
+    k = min(k, distances.shape[1])
+    rows, columns = np.nonzero(distances <= np.partition(distances, k - 1, axis=1)[:, k - 1, None])
+    columns = columns[np.lexsort((distances[rows, columns], rows))]
+    return columns[np.searchsorted(rows, np.arange(len(distances)))[:, None] + np.arange(k)]
 
 
 def recall(exact: NDArray, found: NDArray, k: int = 10) -> float:

@@ -12,89 +12,125 @@ import torch
 from numpy.typing import NDArray
 from scipy.stats import rankdata
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from gpuseq.pairwise import cdist
 from gpuseq.search.neighbors import kneighbors
 from gpuseq.sequences import Sequences
-from gpuseq.torch.embedding.descent import descent
+from gpuseq.torch.embedding import statistics
+from gpuseq.torch.embedding.base import Encoder
+from gpuseq.torch.embedding.descent import Rates, descent
 from gpuseq.torch.embedding.encoder import SequenceEncoder
+from gpuseq.torch.embedding.profiles import Profiles, as_compared
 
 NEIGHBORS = 64
-BATCH, LEAST_BATCH, BATCH_ENTRIES = 1024, 128, 1 << 15
-NETWORK_RATE = 0.03
-# The table's rate is this times the root of a pool's size, over the steps, so more steps do not overfit it.
-TABLE_TRAVEL = 0.014
-# An item that fewer sequences hold learns more slowly, or its embedding would memorise them.
-FULL_PACE_HOLDERS = 1000
+BATCH, LEAST_BATCH, BATCH_ENTRIES = 1024, 128, 40_000
 FIRST_SHARPNESS = 20
+NETWORK_RATE = 0.02
+# The projection's rate is this times the root of a pool's size, over the steps, so more steps do not overfit.
+PROJECTION_TRAVEL = 0.0008
+# A model that has been trained before moves this much more slowly.
+GOING_ON = 0.3
+# In a user's module, a parameter's rate is this share of its typical value, and at least the second number.
+MODULE_SHARE, LEAST_MODULE_RATE = 0.03, 1e-3
+CALIBRATION_ROWS, CALIBRATION_NEAR, CALIBRATION_FAR = 128, 64, 512
 
 
 def imitate(
-    encoder: SequenceEncoder,
+    encoder: Encoder,
     pools: list[Sequences],
     steps: int,
     rng: np.random.Generator,
     bulk: dict[str, Any],
     report: Callable[[float], object],
 ) -> None:
-    """Train on each pool in turn. If the pools have labels, only neighbours of the same class count."""
-    table, before = encoder.table, torch.empty_like(encoder.table)
-    log_sharpness = nn.Parameter(table.new_tensor(math.log(FIRST_SHARPNESS)))
-    networks = [*encoder.gates.parameters(), *encoder.summary.parameters(), log_sharpness]
-    table_rate = TABLE_TRAVEL * math.sqrt(len(pools[0])) / max(steps, 100)
-    descend = descent([([table], table_rate), (networks, NETWORK_RATE)], steps, report)
-    for number, pool in enumerate(pools):
-        profiles = encoder.profile(pool)
-        if number == 0:
-            encoder.standardize(profiles)
-        holders = np.bincount(profiles.rows, minlength=table.shape[1]) * len(pools)
-        drag = table.new_tensor(1 - np.sqrt(np.minimum(holders / FULL_PACE_HOLDERS, 1)))[:, None]
+    """Train on each pool in turn. If the pools have labels, only neighbours of the same class count.
+
+    A new `SequenceEncoder` first adapts to the data, and learns its sums for a while before it projects them.
+    """
+    is_new = isinstance(encoder, SequenceEncoder) and encoder.is_untrained
+    log_sharpness = nn.Parameter(torch.tensor(math.log(FIRST_SHARPNESS), device=encoder.device))
+    rates, matrices = _rates(encoder, is_new, PROJECTION_TRAVEL * math.sqrt(len(pools[0])) / max(steps, 100))
+    descend = descent([*rates, ([log_sharpness], NETWORK_RATE)], steps, report, matrices)
+    unprojected = steps // 3 if is_new else -1
+    for pool, own_steps in zip(pools, np.array_split(np.arange(steps), len(pools)), strict=True):
         neighbors, weights = _targets(pool, encoder, bulk)
-        affordable = BATCH_ENTRIES * len(pool) // max(len(profiles.rows), 1)
-        size = min(max(affordable, LEAST_BATCH), BATCH, len(pool))
-        for _ in range(number, steps, len(pools)):
+        inputs: Any = encoder.profile(pool) if isinstance(encoder, SequenceEncoder) else pool
+        if is_new and pool is pools[0]:
+            statistics.adapt(encoder, inputs)  # type: ignore[arg-type]
+        entries = len(as_compared(pool, encoder.measure)[0].bags().codes)
+        size = min(max(BATCH_ENTRIES * len(pool) // max(entries, 1), LEAST_BATCH), BATCH, len(pool))
+        for step in own_steps:
+            if step == unprojected and encoder.projection is not None:
+                statistics.set_projection(encoder, pool)  # type: ignore[arg-type]
             batch = rng.choice(len(pool), size, replace=False)
             places = np.full(len(pool), -1)
             places[batch] = np.arange(size)
-            vectors = encoder(profiles.select(batch))
-            picks = _picks(vectors, log_sharpness.exp())
-            loss = _ranking_loss(picks, places[neighbors[batch]], weights[batch])
-            before.copy_(table.data)
-            descend(loss)
-            table.data.lerp_(before, drag)
+            picks = _picks(_vectors(encoder, inputs[batch], step >= unprojected), log_sharpness.exp())
+            descend(_ranking_loss(picks, places[neighbors[batch]], weights[batch]))
 
 
-def _targets(pool: Sequences, encoder: SequenceEncoder, bulk: dict[str, Any]) -> tuple[NDArray, NDArray]:
+def _rates(encoder: Encoder, is_new: bool, projection_rate: float) -> tuple[Rates, Rates]:
+    """For Adam, and for the small matrices that take orthogonal steps."""
+    learners = {name: p for name, p in encoder.named_parameters() if p.requires_grad}
+    if not isinstance(encoder, SequenceEncoder):
+        sizes = {p: p.detach().float().square().mean().sqrt().item() for p in learners.values() if p.numel()}
+        return [([p], max(MODULE_SHARE * size, LEAST_MODULE_RATE)) for p, size in sizes.items()], []
+    pace = 1 if is_new else GOING_ON
+    projection = [learners.pop("projection")] if "projection" in learners else []
+    matrices = [p for name, p in learners.items() if name.endswith("weight") and "summary" not in name]
+    others = [p for p in learners.values() if all(p is not matrix for matrix in matrices)]
+    return [(projection, pace * projection_rate), (others, pace * NETWORK_RATE)], [
+        (matrices, pace * NETWORK_RATE)
+    ]
+
+
+def _targets(pool: Sequences, encoder: Encoder, bulk: dict[str, Any]) -> tuple[NDArray, NDArray]:
     """Each sequence's neighbours, with weights that fall by rank to 0. Ties weigh the same."""
     count = min(NEIGHBORS, len(pool) - 1)
     distances, neighbors = kneighbors(pool, k=count, measure=encoder.measure, **bulk)
-    weights = (rankdata(distances, "max", axis=1) + 3.0) ** -1.5 - (count + 3.0) ** -1.5
+    weights = 1 / (rankdata(distances, "max", axis=1) + 3.0) - 1 / (count + 3.0)
     if pool.labels is not None:
         weights *= pool.labels[neighbors] == pool.labels[:, None]
     return neighbors, weights.clip(0).astype(np.float32)
 
 
+def _vectors(encoder: Encoder, batch: Profiles | Sequences, is_projected: bool) -> Tensor:
+    """What the encoder gives, but sooner."""
+    if not isinstance(encoder, SequenceEncoder) or not isinstance(batch, Profiles):
+        return encoder(batch)
+    sums, projection = encoder.sums(batch), encoder.projection
+    return normalize(_product(sums, projection) if is_projected and projection is not None else sums)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`, in 16 bits where the CPU is quicker at those."""
+    # Older releases of torch do not say what the CPU can do.
+    known = a.is_cpu and hasattr(torch.cpu, "get_capabilities")
+    dtype = torch.bfloat16 if known and torch.cpu.get_capabilities().get("avx512_bf16") else a.dtype
+    return (a.to(dtype) @ b.to(dtype)).float()
+
+
 def _picks(vectors: Tensor, sharpness: Tensor) -> Tensor:
     """The log probability that each sequence picks each other one as its neighbour."""
-    # Older releases of torch do not say what the CPU can do.
-    known = vectors.is_cpu and hasattr(torch.cpu, "get_capabilities")
-    fast = known and torch.cpu.get_capabilities().get("avx512_bf16")
-    dtype = torch.bfloat16 if fast else vectors.dtype
-    scores = (vectors * sharpness).to(dtype) @ vectors.to(dtype).T
     # Minus infinity on the diagonal would give NaN where it meets a weight of 0.
-    return scores.float().fill_diagonal_(-1e4).log_softmax(1)
+    return _product(vectors * sharpness, vectors.T).fill_diagonal_(-1e4).log_softmax(1)
 
 
 def _ranking_loss(picks: Tensor, places: NDArray, weights: NDArray) -> Tensor:
     """Cross-entropy of picking each row's neighbours from the batch. A place of -1 is outside the batch."""
     weights = weights * (places >= 0)
-    weights /= max(weights.sum(), 1e-9)
+    weights /= (weights.sum(1, keepdims=True) + 1e-4) * len(weights)
     picked = picks.gather(1, torch.as_tensor(places.clip(0), device=picks.device))
     return -(picked * picks.new_tensor(weights)).sum()
 
 
-def calibrate(encoder: SequenceEncoder, X: Sequences, Y: Sequences, bulk: dict[str, Any]) -> None:
-    """Fit the encoder's predicted distances to the exact ones from `X` to `Y`."""
-    exact = cdist(X, Y, measure=encoder.measure, **bulk)
-    pairs = np.broadcast_arrays(encoder.encode(X) @ encoder.encode(Y).T, X.lengths[:, None], Y.lengths, exact)
-    encoder.readout.fit(*(part.ravel() for part in pairs))
+def calibrate(encoder: Encoder, pool: Sequences, vectors: NDArray, bulk: dict[str, Any]) -> None:
+    """Fit the encoder's predicted distances to exact ones, on each of some rows' nearest and on a sample."""
+    rows = pool[:CALIBRATION_ROWS]
+    cosines = vectors[: len(rows)] @ vectors.T
+    is_kept = np.broadcast_to(np.arange(len(pool)) < CALIBRATION_FAR, cosines.shape).copy()
+    np.put_along_axis(is_kept, np.argsort(-cosines, axis=1)[:, :CALIBRATION_NEAR], True, axis=1)
+    exact = cdist(rows, pool, measure=encoder.measure, **bulk)
+    pairs = np.broadcast_arrays(cosines, rows.lengths[:, None], pool.lengths, exact)
+    encoder.readout.fit(*(part[is_kept] for part in pairs))

@@ -1,89 +1,135 @@
-"""What the encoder reads: for each distinct item of a sequence, how much of it there is, and where.
+"""What the encoder reads: for each distinct item of a sequence, how much of it there is, and in which sets.
 
 Stored models depend on every number made here, so a change needs a new `storage.VERSION`.
 """
 
-from collections.abc import Hashable, Mapping
+import dataclasses
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from hashlib import blake2b
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.measure import Measure
-from gpuseq.sequences import Sequences, ragged
-from gpuseq.sequences.spelling import refuse_respelled
+from gpuseq.sequences import Sequences, ragged, replaced
+from gpuseq.sequences.histograms import shares
 from gpuseq.weights import UNSEEN_WEIGHT
 
-WAVES = 4
-ITEM_FEATURES, SEQUENCE_FEATURES = 2 + WAVES, 4
+SEQUENCE_FEATURES = 4
 
 
-class Profiles(NamedTuple):
-    """Sequences as rows of entries, one entry for each distinct item.
+@dataclasses.dataclass(frozen=True)
+class Profiles:
+    """Sequences as rows of *entries*, one for each distinct item. Empty sets count as one more item.
 
-    An item's mass is its share of each set, averaged over the sequence; the masses add up to 1.
+    An entry's *members* are the item's occurrences. Its *mass* is the item's share of each set, averaged over
+    the sequence, so the masses of a sequence add up to 1.
     """
 
-    offsets: NDArray[np.int64]  # sequence `i` has the entries `offsets[i]:offsets[i + 1]`
-    rows: NDArray[np.int64]  # for each entry, the item's row in the encoder's table
-    amplitudes: NDArray[np.float32]  # for each entry, the square root of the mass
-    items: NDArray[np.float32]
-    """For each entry, the logarithms of the mass and of the number of sets that hold the item, then the
-    cosine series of where in the sequence the mass lies."""
+    # For the whole collection. Its last item stands for empty sets.
+    rows: NDArray[np.int64]  # (segments, items): where each item is in the encoder's table
+    weights: NDArray[np.float64]  # of each item
+    # For each sequence
+    entry_offsets: NDArray[np.int64]
+    set_offsets: NDArray[np.int64]
     sequences: NDArray[np.float32]
-    """For each sequence, the logarithms of the length, of the sum of squared masses, of the mean set size
-    and of the distinct items per set."""
+    """The logarithms of the length, of the sum of squared masses, of the mean set size and of the distinct
+    items per set."""
+    # For each entry
+    items: NDArray[np.int64]
+    masses: NDArray[np.float64]
+    member_offsets: NDArray[np.int64]
+    # For each member
+    positions: NDArray[np.int64]  # of its set, within the sequence
+    shares: NDArray[np.float64]  # of its set
+    # For each set
+    sets: NDArray[np.float32]
+    """The logarithms of the size and of its items' mean mass, then its time on the encoder's clock."""
 
-    def select(self, chosen: NDArray) -> "Profiles":
-        offsets, entries = ragged.select(self.offsets, chosen)
-        rows, amplitudes, items = self.rows[entries], self.amplitudes[entries], self.items[entries]
-        return Profiles(offsets, rows, amplitudes, items, self.sequences[chosen])
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def __getitem__(self, chosen: NDArray) -> "Profiles":
+        entry_offsets, entries = ragged.select(self.entry_offsets, chosen)
+        set_offsets, sets = ragged.select(self.set_offsets, chosen)
+        member_offsets, members = ragged.select(self.member_offsets, entries)
+        return Profiles(
+            self.rows,
+            self.weights,
+            entry_offsets,
+            set_offsets,
+            self.sequences[chosen],
+            self.items[entries],
+            self.masses[entries],
+            member_offsets,
+            self.positions[members],
+            self.shares[members],
+            self.sets[sets],
+        )
+
+    @property
+    def member_sets(self) -> NDArray[np.int64]:
+        """Each member's set, among all sets."""
+        counts = np.diff(self.member_offsets[self.entry_offsets])
+        return self.positions + np.repeat(self.set_offsets[:-1], counts)
 
 
-def profile(X: Sequences, measure: Measure, known: Mapping[Hashable, int], spare: int) -> Profiles:
-    """Profile `X` for a table that has the `known` items' rows, one for empty sets, then `spare` more."""
-    refuse_respelled(X.items, known, "these sequences and the model")
+def as_compared(X: Sequences, measure: Measure) -> tuple[Sequences, NDArray[np.float64]]:
+    """The sets that the measure compares, in a vocabulary of just their items, and those items' weights."""
+    if measure.hierarchy is not None:
+        X = measure.hierarchy.expanded(X)
     if measure.kind == "bag":
         X = X.bags()
-    used, codes = np.unique(X.codes, return_inverse=True)
-    items = [X.items[code] for code in used.tolist()]
-    rows = [known[item] if item in known else len(known) + 1 + _digest(item) % spare for item in items]
-    weights = np.array([(measure.item_weights or {}).get(item, UNSEEN_WEIGHT) for item in items])
-    sets, codes, shares = _members(X, codes, weights)
+    is_used = np.bincount(X.codes) > 0
+    items = tuple(X.items[code] for code in np.flatnonzero(is_used).tolist())
+    given = measure.item_weights or {}
+    weights = np.array([given.get(item, UNSEEN_WEIGHT) for item in items], float)
+    return replaced(X, codes=(np.cumsum(is_used, dtype=np.int32) - 1)[X.codes], items=items), weights
 
-    sequence_of_set, lengths = ragged.owners(X.sequence_offsets), np.maximum(X.lengths, 1)
-    keys, entries = np.unique(sequence_of_set[sets] * (len(items) + 1) + codes, return_inverse=True)
-    owners, codes = np.divmod(keys, len(items) + 1)
-    totals, counts = np.bincount(entries, shares), np.bincount(entries)
-    masses = totals / lengths[owners]
-    angles = np.pi * (ragged.positions(X.sequence_offsets) + 0.5) / lengths[sequence_of_set]
-    waves = [np.bincount(entries, shares * np.cos(k * angles)[sets]) / totals for k in range(1, WAVES + 1)]
+
+def profile(X: Sequences, measure: Measure, rows_of: Callable, clock: NDArray | None) -> Profiles:
+    """`rows_of(items)` gives `Profiles.rows`, and `clock` holds the time of each set, if that matters."""
+    X, weights = as_compared(X, measure)
+    by_set, kinds = shares(X, weights), len(X.items) + 1
+    sizes = np.diff(by_set.indptr)
+    empty = np.flatnonzero(sizes == 0)
+    sets = np.append(ragged.owners(by_set.indptr), empty)
+    keys = ragged.owners(X.sequence_offsets)[sets] * kinds
+    keys += np.append(by_set.indices, np.full(len(empty), kinds - 1))
+    order = np.argsort(keys, kind="stable")
+    keys, sets, parts = keys[order], sets[order], np.append(by_set.data, np.ones(len(empty)))[order]
+
+    member_offsets = np.append(np.flatnonzero(np.diff(keys, prepend=-1)), len(keys))
+    owners, items = np.divmod(keys[member_offsets[:-1]], kinds)
+    entries, counts, lengths = ragged.owners(member_offsets), np.diff(member_offsets), X.lengths.clip(1)
+    masses = np.bincount(entries, parts) / lengths[owners]
 
     distinct, members, focus = (np.bincount(owners, part, len(X)) for part in (None, counts, masses**2))
     summary = np.column_stack([lengths, focus, members / lengths, distinct / lengths])
+    mean_masses = np.bincount(sets, parts * masses[entries], len(sizes))
+    times = np.zeros(len(sizes)) if clock is None else clock
     return Profiles(
+        rows_of(X.items),
+        np.append(weights, UNSEEN_WEIGHT),
         ragged.offsets_of(distinct),
-        np.array([*rows, len(known)], np.int64)[codes],
-        np.sqrt(masses).astype(np.float32),
-        np.column_stack([np.log(masses), np.log(counts), *waves]).astype(np.float32),
+        X.sequence_offsets,
         np.log(np.where(summary > 0, summary, 1)).astype(np.float32),
+        items,
+        masses,
+        member_offsets,
+        ragged.positions(X.sequence_offsets)[sets],
+        parts,
+        np.column_stack([np.log(sizes.clip(1)), np.log(mean_masses), times]).astype(np.float32),
     )
 
 
-def _members(X: Sequences, codes: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """For each member of positive weight: its set, code and share of the set. Empty sets get a new code."""
-    counted = weights[codes] > 0
-    sets, codes = ragged.owners(X.set_offsets)[counted], codes[counted]
-    sizes = np.bincount(sets, weights[codes], len(X.set_sizes))
-    empty = np.flatnonzero(sizes == 0)
-    return (
-        np.concatenate([sets, empty]),
-        np.concatenate([codes, np.full(len(empty), len(weights))]),
-        np.concatenate([weights[codes] / sizes[sets], np.ones(len(empty))]),
-    )
+def own_rows(items: tuple, known: dict[Hashable, int]) -> tuple[NDArray[np.int64], NDArray[np.uint64]]:
+    """The row of each item, or -1, and then that of empty sets; and a digest of each item that has none."""
+    rows = np.array([*(known.get(item, -1) for item in items), len(known)], np.int64)
+    return rows, np.array([_digest(items[code]) for code in np.flatnonzero(rows < 0).tolist()], np.uint64)
 
 
 @lru_cache(1 << 16)

@@ -15,10 +15,13 @@ class Readout(nn.Module):
 
     def __init__(self, measure: Measure) -> None:
         super().__init__()
-        self.grows_with_length = measure.kind != "bag" and measure.normalize is None
+        self.follow(measure)
         self.knots = nn.Buffer(torch.linspace(0, 1, KNOTS))
         self.heights = nn.Buffer(torch.zeros(TERMS, KNOTS))
         self.heights[0] = 1 - self.knots
+
+    def follow(self, measure: Measure) -> None:
+        self.grows_with_length = measure.kind != "bag" and measure.normalize is None
 
     def fit(self, cosines: NDArray, n: NDArray, m: NDArray, distances: NDArray) -> None:
         """Least squares on flat arrays of pairs."""

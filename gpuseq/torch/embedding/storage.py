@@ -1,6 +1,7 @@
 """The model file: safetensors, with all that is not a tensor as JSON under the header's key "gpuseq".
 
-From version 2 on, that JSON has a `checksum`: the SHA-256 of the rest of it and of the tensors.
+From version 2 on, that JSON has a `checksum`: the SHA-256 of the rest of it and of the tensors. It also says
+which `design` of model the tensors belong to. The table is kept in 16 bits where that loses nothing.
 """
 
 import hashlib
@@ -28,6 +29,9 @@ def write_model(path: str | os.PathLike[str], tensors: dict[str, Tensor], settin
         "items": list(map(tagged, settings["items"])),
         "measure": stored_measure(settings["measure"]),
     }
+    table = tensors["table"]
+    if torch.equal(table.half().to(table.dtype), table):
+        tensors = tensors | {"table": table.half()}
     stored["checksum"] = _checksum(tensors, stored)
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {"gpuseq": json.dumps(stored)}))

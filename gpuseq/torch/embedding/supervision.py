@@ -14,14 +14,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpuseq.measure import Measure
+from gpuseq.measure.timing import times_or_positions
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.edits import thinned
 from gpuseq.sequences.labels import number_labels
+from gpuseq.sequences.times import with_times
 from gpuseq.support.limits import MAX_WEIGHT, MIN_WEIGHT
 from gpuseq.torch.batches import Collate
 from gpuseq.torch.embedding.descent import descent
+from gpuseq.torch.embedding.profiles import as_compared
 from gpuseq.torch.soft.module import SoftEditDistance
-from gpuseq.weights import UNSEEN_WEIGHT
 
 GAMMA = 0.03
 RATE = 0.1
@@ -48,13 +50,12 @@ def learn_weights(
 ) -> Measure:
     """`measure`, with item weights that bring each class of `X` together. Labels are `class_codes`."""
     classes = _classes(np.asarray(X.labels))
-    used, codes = np.unique(X.codes, return_inverse=True)
-    X = Sequences.from_codes(X.lengths, X.set_sizes, codes, (X.items[c] for c in used), labels=X.labels)
-    if measure.kind == "bag":
-        X = X.bags()
-    given = dict(measure.item_weights or {})
-    first = np.array([given.get(item, UNSEEN_WEIGHT) for item in X.items])
-    soft, collate = _soft(measure, first).to(device), Collate(X)
+    X, first = as_compared(X, measure)
+    if measure.is_timed:
+        # Thinning would move the positions, which stand in for missing times.
+        X = with_times(X, times_or_positions(X), np.zeros(len(X)))
+    given, collate = dict(measure.item_weights or {}), Collate(X)
+    soft = _soft(measure, first).to(device)
     descend = descent([(list(soft.parameters()), RATE)], steps, report)
     size = np.clip(BATCH_SETS // max(X.lengths.clip(max=LONGEST).mean(), 1), LEAST_BATCH, BATCH)
     for _ in range(steps):
@@ -83,16 +84,12 @@ def _soft(measure: Measure, weights: NDArray) -> SoftEditDistance:
     cost, insert, delete = measure.cost, measure.insert, measure.delete
     if callable(cost) or callable(insert) or callable(delete) or cost == "lift":
         raise ValueError("labels teach item weights, which cannot learn through lift or a cost function")
-    return SoftEditDistance(
-        "edit" if measure.kind == "bag" else measure.kind,
-        cost,
-        gamma=GAMMA,
-        insert=insert,
-        delete=delete,
-        normalize=measure.normalize,
-        item_weights=torch.tensor(weights.clip(MIN_WEIGHT), dtype=torch.float32),
-        learn_weights=True,
+    # The sets already hold their ancestors, and a bag is one set.
+    plain = dataclasses.replace(
+        measure, kind="edit" if measure.kind == "bag" else measure.kind, hierarchy=None
     )
+    first = torch.tensor(weights.clip(MIN_WEIGHT), dtype=torch.float32)
+    return SoftEditDistance.from_measure(plain, gamma=GAMMA, item_weights=first, learn_weights=True)
 
 
 def _draw(classes: list[NDArray], size: int, rng: np.random.Generator) -> NDArray:

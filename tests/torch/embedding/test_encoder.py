@@ -1,8 +1,9 @@
-"""The model and its file. Training is in test_encoder_training.py."""
+"""The model and its file. Training is in test_training.py."""
 
 import datetime
 import json
 import math
+import pickle
 from collections import Counter
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from hypothesis import strategies as st
 import gpuseq
 from gpuseq import Measure
 from gpuseq.datasets import make_sequences
-from gpuseq.torch import SequenceEncoder
+from gpuseq.torch import Collate, SequenceEncoder
 from gpuseq.torch.embedding.gated_sums import GatedSums
 
 STORED = Path(__file__).parents[2] / "models"
@@ -37,11 +38,14 @@ def test_profiles_match_a_plain_count(nested):
                 masses[item] += mass
                 counts[item] += 1
                 waves[item] += mass * math.cos(math.pi * (position + 0.5) / len(sequence))
-        own = profiles.select(np.array([row]))
-        assert sorted(own.rows) == sorted(masses)
-        for item, amplitude, features in zip(own.rows, own.amplitudes, own.items, strict=True):
-            expected = masses[item], math.log(counts[item]), waves[item] / masses[item]
-            assert (amplitude**2, *features[1:3]) == pytest.approx(expected, abs=1e-5)
+        own = profiles[np.array([row])]
+        items = own.rows[0, own.items]
+        assert sorted(items) == sorted(masses)
+        for entry, item in enumerate(items):
+            members = slice(*own.member_offsets[entry : entry + 2])
+            angles = np.pi * (own.positions[members] + 0.5) / len(sequence)
+            found = own.masses[entry], len(angles), own.shares[members] @ np.cos(angles) / len(sequence)
+            assert found == pytest.approx((masses[item], counts[item], waves[item]))
 
 
 @given(collections)
@@ -68,8 +72,8 @@ def test_gated_sums_and_their_gradients():
     table, gates = (
         torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(2, 5, 3), (2, 6)]
     )
-    rows, offsets = torch.tensor([3, 0, 3, 1, 1, 0]), torch.tensor([0, 2, 2, 6, 6])
-    terms = (table[:, rows] * gates[:, :, None]).split(offsets.diff().tolist(), 1)
+    rows, offsets = torch.tensor([[3, 0, 3, 1, 1, 0], [4, 4, 2, 0, 1, 0]]), torch.tensor([0, 2, 2, 6, 6])
+    terms = (table[[[0], [1]], rows] * gates[:, :, None]).split(offsets.diff().tolist(), 1)
     expected = torch.stack([part.sum(1) for part in terms], 1)
     torch.testing.assert_close(GatedSums.apply(table, gates, rows, offsets), expected)
     assert torch.autograd.gradcheck(GatedSums.apply, (table, gates, rows, offsets))
@@ -93,6 +97,15 @@ def test_unseen_items_match_themselves_and_no_others():
     assert (np.triu(distinct @ distinct.T, 1) < 0.5).all()
     for equal in ([7, 7.0], [(1, "a"), (True, "a")], [frozenset([0, 8]), frozenset([8, 0])]):
         np.testing.assert_array_equal(*(encoder.encode([[{item}]]) for item in equal))
+
+
+def test_a_batch_gives_the_vectors_of_its_sequences():
+    X = gpuseq.pack([[{"b", "new"}, set(), {"a"}], [], [{"a"}]], times=[[0, 1, 5], [], [0]])
+    encoder = SequenceEncoder("ab", 8, measure=Measure(window=2))
+    encoder.clock, encoder.has_times = [0, 5], True
+    batch = Collate([["unused"]], X)(X)
+    torch.testing.assert_close(encoder(batch), encoder(X))
+    np.testing.assert_allclose(encoder.cdist(batch), encoder.cdist(X), atol=1e-5)
 
 
 def test_only_the_bag_ignores_order():
@@ -129,6 +142,26 @@ def test_format_1_still_gives_the_same_vectors_and_distances():
     np.testing.assert_allclose(encoder.cdist(expected["sequences"]), expected["distances"], atol=1e-3)
 
 
+def test_a_model_of_format_1_can_be_saved_again(tmp_path):
+    encoder = SequenceEncoder.load(STORED / "format-1.safetensors")
+    encoder.save(tmp_path / "model")
+    X = [[{"a", "unseen"}, {7}]]
+    np.testing.assert_array_equal(SequenceEncoder.load(tmp_path / "model").encode(X), encoder.encode(X))
+
+
+def test_a_model_that_the_first_release_pickled_gives_the_same_vectors():
+    encoder = pickle.loads((STORED / "0.1.0.pickle").read_bytes())
+    expected = json.loads((STORED / "format-1.json").read_text())
+    np.testing.assert_allclose(encoder.encode(expected["sequences"]), expected["vectors"], atol=1e-4)
+
+
+def test_a_table_that_a_user_trained_is_saved_in_full(tmp_path):
+    encoder = SequenceEncoder("ab", 4)
+    encoder.table.data += 1e-6
+    encoder.save(tmp_path / "model")
+    assert torch.equal(SequenceEncoder.load(tmp_path / "model").table, encoder.table)
+
+
 def test_a_failed_save_keeps_the_old_file(tmp_path):
     path = tmp_path / "model"
     path.write_text("old")
@@ -159,8 +192,8 @@ def test_other_files_are_refused(tmp_path, spoil, message):
 @pytest.mark.parametrize("zeros", [4, 400, 4000])
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_model_whose_tail_was_zeroed_is_refused(tmp_path, version, zeros):
-    SequenceEncoder.load(kept := STORED / "format-1.safetensors").save(path := tmp_path / "model")
-    path.write_bytes((kept if version == 1 else path).read_bytes()[:-zeros] + bytes(zeros))
+    path = tmp_path / "model"
+    path.write_bytes((STORED / f"format-{version}.safetensors").read_bytes()[:-zeros] + bytes(zeros))
     with pytest.raises(ValueError, match="damaged"):
         SequenceEncoder.load(path)
 
@@ -174,7 +207,10 @@ def test_a_changed_weight_or_item_is_refused(tmp_path):
             SequenceEncoder.load(path)
 
 
-def test_format_2_still_gives_the_same_vectors():
+def test_format_2_still_gives_the_same_vectors_and_distances():
     encoder = SequenceEncoder.load(STORED / "format-2.safetensors")
-    expected = json.loads((STORED / "format-1.json").read_text())
-    np.testing.assert_allclose(encoder.encode(expected["sequences"]), expected["vectors"], atol=1e-4)
+    expected = json.loads((STORED / "format-2.json").read_text())
+    X = gpuseq.pack(expected["sequences"], times=expected["times"])
+    np.testing.assert_allclose(encoder.encode(X), expected["vectors"], atol=1e-4)
+    np.testing.assert_allclose(encoder.cdist(X), expected["distances"], atol=1e-3)
+    assert (encoder.measure.time_cost, encoder.measure.hierarchy.ancestors("a")) == (0.1, ("letter",))
