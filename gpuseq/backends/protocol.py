@@ -77,7 +77,7 @@ class Backend(ABC):
         """`G[n, m]` of the pairs (a[rows_a[k]], b[rows_b[k]])."""
 
     def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> Array:
-        """`G[n, m]` of every pair, as int64 of shape (len(a), len(b))."""
+        """`G[n, m]` of every pair, as integers of shape (len(a), len(b))."""
         gains = np.empty((len(a), len(b)), np.int64)
         rows, columns = np.triu_indices(len(a)) if triangle else np.indices(gains.shape).reshape(2, -1)
         gains[rows, columns] = self.paired_gains(a, b, rows, columns, rule, threads)
@@ -92,6 +92,18 @@ class Backend(ABC):
             for a, b, step, triangle in passes
         )
         return reduce(np.minimum, by_pass)
+
+    def fill(self, passes: list[TilePass], targets: list[Any], threads: Threads) -> None:
+        """Put a tile's distances in the first of `targets`, and their transpose in any second one."""
+        self.place(self.distances(passes, targets[0].dtype, threads), targets, threads)
+
+    def place(self, tile: Array, targets: list[Any], threads: Threads) -> None:
+        """The second half of `fill`. The targets may be on the host while the tile is not."""
+        sources = (tile, tile.T)[: len(targets)]
+        for source, target in zip(
+            self.to_host(*sources) if isinstance(targets[0], np.ndarray) else sources, targets, strict=True
+        ):
+            self.copy(source, target, threads)
 
     def _finish(self, gains: Array, a: Block, b: Block, step: Pass, dtype: DTypeLike) -> Array:
         credit_a, credit_b = step.totals(a, b)

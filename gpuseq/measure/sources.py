@@ -32,6 +32,11 @@ class GainSource(ABC):
     def swapped(self) -> "GainSource":
         """The source that gives the same costs when sides a and b are exchanged."""
 
+    @property
+    def disjoint_cost(self) -> int | None:
+        """The cost of two sets with no common item, if it is known to be the same for all sizes."""
+        return None
+
     def keys_a(self, sizes: NDArray) -> NDArray:
         """The keys of side a's sets, which have these sizes."""
         return sizes
@@ -58,6 +63,10 @@ class Formula(GainSource):
     @property
     def swapped(self) -> "Formula":
         return self if self.symmetric else Formula(self.name, not self.flipped)
+
+    @property
+    def disjoint_cost(self) -> int:
+        return UNIT
 
     def keys_a(self, sizes: NDArray) -> NDArray[np.float32]:
         return np.maximum(sizes, 1).astype(np.float32)
@@ -155,6 +164,12 @@ class SizeTable(Table):
     @property
     def symmetric(self) -> bool:
         return self.is_symmetric
+
+    @cached_property
+    def disjoint_cost(self) -> int | None:
+        # Two empty sets are never disjoint, as both hold the reserved code.
+        costs = np.unique(self.values[self.starts[:-1]][self.sizes[:, None] + self.sizes > 0])
+        return int(costs[0]) if len(costs) == 1 else None
 
     @property
     def swapped(self) -> "SizeTable":

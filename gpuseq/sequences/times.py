@@ -171,6 +171,11 @@ def _own_times(X: Sequences, call: str) -> tuple[NDArray, NDArray]:
 
 def require_all_timed(X: Sequences, user: str) -> None:
     if X.times is not None and not X.has_times:
+        if np.isnan(X.times).all():
+            raise ValueError(
+                f"{user} needs times, but the file told only their order: read it with date_format= "
+                "(--date-format). `gpuseq describe` says why"
+            )
         row = np.searchsorted(X.sequence_offsets, np.isnan(X.times).argmax(), side="right") - 1
         raise ValueError(
             f"{user} needs times for all the sequences or for none, but sequence {row} has none where others "

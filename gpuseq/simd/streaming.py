@@ -7,13 +7,29 @@ memory traffic of filling a large result.
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import compiled
-from gpuseq.simd.vectors import ALIGNMENT, I32, load, operation
+from gpuseq.simd.vectors import ALIGNMENT, AVX512, I32, load, operation, rearrange
 
+SQUARE = 16 if AVX512 else 8
 _LINE_WORDS = ALIGNMENT // 4
+
+
+def has_plain_rows(array: Any) -> bool:
+    """Whether it is a NumPy matrix whose rows are contiguous and in order, perhaps with gaps between."""
+    if not isinstance(array, np.ndarray) or array.ndim != 2 or not array.size:
+        return False
+    return array.strides[1] == array.itemsize <= array.strides[0] and array.flags.aligned
+
+
+def as_run(rows: NDArray) -> tuple[NDArray, int]:
+    """Plain rows as the run of memory from their first entry to their last, and the step from row to row."""
+    pitch = rows.strides[0] // rows.itemsize
+    return as_strided(rows, ((len(rows) - 1) * pitch + rows.shape[1],), (rows.itemsize,)), pitch
 
 
 def stream_rows(
@@ -47,6 +63,30 @@ def _store_line(builder: Any, signature: Any, array: Any, index: Any, line: Any)
         line, builder.bitcast(builder.gep(array, [index]), line.type.as_pointer()), ALIGNMENT
     )
     store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+
+@operation(lambda *_: types.none)
+def transpose_square(
+    builder: Any, signature: Any, source: Any, at: Any, pitch: Any, target: Any, to: Any, target_pitch: Any
+) -> None:
+    """Copy a square of `SQUARE` rows, transposed, from one flat array to another."""
+    kind = ir.VectorType(ir.IntType(signature.args[0].dtype.bitwidth), SQUARE)
+
+    def row(array: Any, start: Any, step: Any, k: int) -> Any:
+        place = builder.add(start, builder.mul(step, step.type(k)))
+        return builder.bitcast(builder.gep(array, [place]), kind.as_pointer())
+
+    rows = [builder.load(row(source, at, pitch, k), align=1, typ=kind) for k in range(SQUARE)]
+    for size in (1 << bit for bit in range(SQUARE.bit_length() - 1)):
+        # Within each square of twice this size, the two quarters off the diagonal change places.
+        upper = [lane + (SQUARE - size) * bool(lane & size) for lane in range(SQUARE)]
+        lower = [lane + size for lane in upper]
+        rows = [
+            rearrange(builder, rows[k & ~size], lower if k & size else upper, rows[k | size])
+            for k in range(SQUARE)
+        ]
+    for k, values in enumerate(rows):
+        builder.store(values, row(target, to, target_pitch, k), align=1)
 
 
 @operation(lambda: types.none)

@@ -9,7 +9,8 @@ import pytest
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.backends.cpu import batches, pairs, panel
+from gpuseq.backends.cpu import batches, hits, pairs
+from gpuseq.engine.job import Job
 from tests import reference, samples
 
 
@@ -36,9 +37,10 @@ def test_intersections_beyond_sixteen_bits():
 
 
 @pytest.mark.parametrize("length", [127, 128, 129, 256, 257])
-@pytest.mark.parametrize("sizes", [(1, 3), (1, 9)])
-def test_sequences_that_cross_strips(length, sizes):
-    assert panel.STRIP_CELLS == 128 * 32 == 256 * 16
+@pytest.mark.parametrize(("sizes", "hits_per_cell"), [((1, 3), 0), ((1, 9), 0), ((1, 9), 99)])
+def test_sequences_that_cross_strips(tune, length, sizes, hits_per_cell):
+    """A strip has 128 or 256 rows."""
+    tune(hits_per_cell=hits_per_cell)
     X = samples.sequences([length] * 20 + [length // 2, 3, 1] * 8, sizes=sizes)
     assert_same_bits(X[-5:], X)
     assert (gpuseq.cdist(X, backend="cpu") == gpuseq.cdist(X, X[:], backend="cpu")).all()
@@ -52,6 +54,26 @@ def test_dense_and_sparse_items(vocabulary):
 def test_a_panel_with_no_room_for_all_its_dense_rows(tune):
     tune(panel_index_bytes=3000)
     assert_same_bits(samples.uneven(100, vocabulary=40))
+
+
+@pytest.mark.parametrize("vocabulary", [30, 3000])
+def test_the_share_of_hits_is_estimated_well(vocabulary):
+    block = Job(samples.sequences([9] * 200, sizes=(1, 12), vocabulary=vocabulary), None, "edit").x
+    exact = (np.bincount(block.codes) ** 2).sum() / len(block.sizes) ** 2
+    assert hits.hits_per_cell(block, block) == pytest.approx(exact, rel=0.25)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "layout", [lambda a: a, lambda a: a.T, lambda a: a[::-1]], ids=["C", "F", "reversed"]
+)
+def test_tiles_and_their_mirrors_go_straight_into_the_result(tune, dtype, layout):
+    X, room = samples.uneven(330, 3), np.full((333, 337), np.nan, dtype)
+    expected = gpuseq.cdist(X, X[:], backend="numpy", dtype=dtype)
+    tune(largest_tile=(200, 10**6, 10**6), worth_merging=np.inf)
+    out = gpuseq.cdist(X, backend="cpu", dtype=dtype, out=layout(room[1:331, 3:333]))
+    assert (out == expected).all()
+    assert np.isnan(room).sum() == room.size - out.size
 
 
 @pytest.mark.parametrize("giants", [1, 3, 14])
@@ -77,8 +99,9 @@ def test_giants_among_dwarfs(giants, measure):
     ],
     ids=repr,
 )
-@pytest.mark.parametrize("largest", [4, 10])
-def test_every_source_of_gains_in_full_panels(measure, largest):
+@pytest.mark.parametrize(("largest", "hits_per_cell"), [(4, 0), (10, 0), (10, 99)])
+def test_every_source_of_gains_in_full_panels(tune, measure, largest, hits_per_cell):
+    tune(hits_per_cell=hits_per_cell)
     X = samples.uneven(90, sizes=(0, largest), vocabulary=60)
     assert_same_bits(X, measure=measure)
 

@@ -66,11 +66,13 @@ def test_every_back_end_follows_the_reference(backend, X, Y, timing, normalize):
         (4, {"time_cost": 0.5, "window": 2}),
         (4, {"window": 3, "kind": "partial"}),
         (30, {"time_cost": 0.013}),
+        (9, {"time_cost": 0.013, "window": 9}),
         (30, {"time_cost": 0.013, "window": 9, "cost": "lift", "universe": 99}),
         (30, {"time_cost": 700, "window": 9, "item_weights": {1: 2.5}, "insert": 5000}),
     ],
 )
-def test_each_kernel_gives_the_same_bits(backend, most, options):
+def test_each_kernel_gives_the_same_bits(backend, tune, most, options):
+    tune(hits_per_cell=99 if most == 9 else 0)
     X, measure = random_timed(0, [*range(20), *range(20), 33, 7, 70], most, items=40), Measure(**options)
     expected = gpuseq.cdist(X, X[:], measure=measure, backend="numpy")
     assert not np.array_equal(

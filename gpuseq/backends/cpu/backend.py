@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.cpu import batches, one_to_many, output, pairs, panel, sources
+from gpuseq.backends.cpu import batches, hits, one_to_many, output, pairs, panel, sources
+from gpuseq.backends.cpu.scratch import scratch
 from gpuseq.backends.cpu.sweep import sweep
 from gpuseq.backends.cpu.timing import skips
 from gpuseq.backends.group_sums import Grouping
@@ -15,6 +16,7 @@ from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import Pass
+from gpuseq.simd.streaming import has_plain_rows
 
 _FEW_QUERIES, _FEW_SETS = 3, 256
 _LONG_RUN = 8
@@ -29,15 +31,18 @@ class CpuBackend(Backend):
     picks_pairs_in_place = True
     limits = TileLimits(sequences=1000, sets=1 << 16, items=1 << 20)
 
-    def gains(
-        self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads
-    ) -> NDArray[np.int64]:
-        """Most of `b` is laid out as a panel, and all of `a` streams past it.
+    def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> NDArray:
+        """The array is this thread's scratch, and is int32 where the gains fit.
+
+        Most of `b` is laid out as a panel, and all of `a` streams past it.
 
         A few sequences of `b` may be too long to share a panel with the rest. Those outliers stream past a
         panel of `a` instead. What remains, the outliers of both sides, is usually scored pair by pair.
         """
-        gains = np.zeros((len(a), len(b)), np.int64)
+        fits = rule.largest * max(min(a.longest, b.longest), 1) < 2**31
+        gains = scratch("gains", len(a) * len(b), np.int32 if fits else np.int64).reshape(len(a), len(b))
+        if triangle or not (a.lengths.all() and b.lengths.all()):
+            gains.fill(0)
         if not len(a.sizes) or not len(b.sizes):
             return gains
         if _is_mostly_out_of_reach(a, b, rule):
@@ -46,12 +51,12 @@ class CpuBackend(Backend):
             return self._pair_by_pair(a, b, rule, threads)
         if _is_first_query(b, a):
             return np.ascontiguousarray(self._pair_by_pair(b, a, rule.swapped, threads).T)
-        source = sources.choose(b, a, rule.swapped)
+        source = _choose_source(b, a, rule.swapped)
         outliers_b, body_b = panel.split(b, source.variant.lanes)
         sweep(b, body_b, a, np.arange(len(a)), source, triangle, gains, threads)
 
         if len(outliers_b):
-            source = sources.choose(a, b, rule)
+            source = _choose_source(a, b, rule)
             outliers_a, body_a = panel.split(a, source.variant.lanes)
             if not triangle:
                 sweep(a, body_a, b, outliers_b, source, False, gains.T, threads)
@@ -87,8 +92,14 @@ class CpuBackend(Backend):
 
     def _finish(self, gains: NDArray, a: Block, b: Block, step: Pass, dtype: DTypeLike) -> NDArray:
         distances = np.empty(gains.shape, dtype)
-        output.finish(gains, a.lengths, b.lengths, *step.totals(a, b), step.terms, distances)
+        output.finish(gains, a, b, step, distances)
         return distances
+
+    def fill(self, passes: list[TilePass], targets: list[Any], threads: Threads) -> None:
+        if len(passes) > 1 or not all(map(has_plain_rows, targets)):
+            return super().fill(passes, targets, threads)
+        a, b, step, triangle = passes[0]
+        output.finish(self.gains(a, b, step.rule, triangle, threads), a, b, step, *targets)
 
     def group_sums(
         self, passes: list[TilePass], groupings: list[Grouping], threads: Threads
@@ -110,6 +121,10 @@ class CpuBackend(Backend):
             target[...] = source
         else:
             output.transpose(source.T, np.asarray(target))
+
+
+def _choose_source(rows: Block, columns: Block, rule: GainRule) -> sources.Source:
+    return hits.by_hits_if_quicker(rows, columns, sources.choose(rows, columns, rule))
 
 
 def _is_mostly_out_of_reach(a: Block, b: Block, rule: GainRule) -> bool:

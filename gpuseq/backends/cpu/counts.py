@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import inlined
+from gpuseq.simd.lookups import majority
 from gpuseq.simd.vectors import bitcast, convert, load, load_mask, select, splat, store
 
 _CELLS_PER_WEIGHTED_PLACE = 48
@@ -68,9 +69,11 @@ def index_strip(
 
     weighted, group = len(sets.weights) > 0, 8 * group_bytes
     row_bytes = (len(cell_sets) + group - 1) // group * group_bytes
-    first_dense, dense_end = dense_end, max(dense_end, row_bytes)  # the row at 0 stays zero, for padding
+    # The row at 0 stays zero, for padding. With no `dense` at all, every item gets a list.
+    first_dense, dense_end = dense_end, max(dense_end, min(row_bytes, len(dense)))
     room = max(0, (len(dense) - dense_end) // row_bytes)
     least = len(cell_sets) // _CELLS_PER_WEIGHTED_PLACE if weighted else 1 + (len(cell_sets) > group)
+    least = least if room else len(cell_sets) + 1
     while found > room:
         wanting = 0
         for code in items[:found]:
@@ -113,7 +116,7 @@ def _interleave(low: Any, high: Any, shift: int, mask: int) -> Any:
 @inlined
 def _add_three(a: Any, b: Any, c: Any) -> Any:
     """Add three bit planes, and return the sum's plane and the carry's."""
-    return a ^ b ^ c, (a & b) | (c & (a | b))
+    return a ^ b ^ c, majority(a, b, c)
 
 
 @cache

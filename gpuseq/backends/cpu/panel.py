@@ -11,14 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Index, Sets, index_strip
+from gpuseq.backends.cpu.hits import COPIED
 from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
+from gpuseq.backends.cpu.sources import Variant
 from gpuseq.measure.blocks import Block
+from gpuseq.sequences import ragged
 from gpuseq.simd.compiling import compiled
 from gpuseq.simd.vectors import AVX512, aligned
 from gpuseq.support.thresholds import thresholds
 
-STRIP_CELLS = 4096
 GROUP_BYTES = 128 if AVX512 else 64
 _OUTLIER_COST = 1.5
 """The time that a set takes if it is kept out of the panel, where one cell of the panel takes 1."""
@@ -35,6 +37,7 @@ class Panel(NamedTuple):
     indexes: Index  # those of all the strips, end to end
     slots: NDArray[np.int64]  # the slot of each of `indexes.items`
     first_rows: NDArray[np.int64]  # the first row of each sequence of the block; 0 if it is no member
+    strip_holdings: NDArray[np.int64]  # the running total of the sizes of the strips' sets, in codes
 
 
 def split(block: Block, lanes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -53,12 +56,13 @@ def split(block: Block, lanes: int) -> tuple[NDArray[np.int64], NDArray[np.int64
     return block.prepared.get(("split", lanes), cheapest)
 
 
-def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
+def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
     """Lay out the sequences `members`, which are not empty and come longest first."""
+    lanes, strip_cells = variant.lanes, variant.strip_cells
     sets, heights = sets_of(block), np.zeros(lanes, np.int64)
     first_rows, last_cells = np.zeros(len(block), np.int64), np.empty(len(members), np.int64)
     _level(sets, members, heights, first_rows, last_cells)
-    cell_sets = np.full(-(-heights.max() * lanes // STRIP_CELLS) * STRIP_CELLS, -1, np.int32)
+    cell_sets = np.full(-(-heights.max() * lanes // strip_cells) * strip_cells, -1, np.int32)
     _fill(sets, members, last_cells, lanes, cell_sets)
     continues = aligned(len(cell_sets), np.int8)
     continues[:] = -1
@@ -66,9 +70,13 @@ def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
     by_end = np.argsort(last_cells)
     last_cells = last_cells[by_end]
 
-    size, strips = len(block.codes), len(cell_sets) // STRIP_CELLS
-    items, slots, places = np.empty(size + 1, np.uint32), np.empty(size, np.int64), np.empty(size, np.uint16)
-    dense = scratch("dense", thresholds().panel_index_bytes, np.uint8)
+    size, strips = len(block.codes), len(cell_sets) // strip_cells
+    items, slots, places = (
+        np.empty(size + 1, np.uint32),
+        np.empty(size, np.int64),
+        np.zeros(size + COPIED, np.uint16),
+    )
+    dense = scratch("dense", 0 if variant.by_hits else thresholds().panel_index_bytes, np.uint8)
     starts, room = np.zeros(strips + 1, np.int64), Index(items, places, dense)
     place_end, dense_end = _index(sets, cell_sets, slots_for(block), starts, slots, room)
     kept = aligned(dense_end, np.uint8)
@@ -78,12 +86,15 @@ def build(block: Block, members: NDArray[np.int64], lanes: int) -> Panel:
         continues,
         int(heights.max()),
         members[by_end],
-        (last_cells % STRIP_CELLS).astype(np.uint16),
-        np.searchsorted(last_cells, np.arange(strips + 1) * STRIP_CELLS),
+        (last_cells % strip_cells).astype(np.uint16),
+        np.searchsorted(last_cells, np.arange(strips + 1) * strip_cells),
         starts,
-        Index(items[: starts[-1]].copy(), places[:place_end].copy(), kept),
+        Index(items[: starts[-1]].copy(), places[: place_end + COPIED].copy(), kept),
         slots[: starts[-1]].copy(),
         first_rows,
+        ragged.offsets_of(
+            np.append(np.diff(block.set_offsets), 0)[cell_sets].reshape(strips, -1).sum(axis=1)
+        ),
     )
 
 
@@ -111,9 +122,10 @@ def _index(sets: Sets, cell_sets: Any, by_code: Any, starts: Any, slots: Any, ro
     """Index every strip, giving each an equal share of what is left of `room.dense`."""
     items, places, dense = room
     place_end = dense_end = np.int64(0)
+    strip_cells = len(cell_sets) // (len(starts) - 1)
     for strip in range(len(starts) - 1):
         start = starts[strip]
-        held = cell_sets[strip * STRIP_CELLS : (strip + 1) * STRIP_CELLS]
+        held = cell_sets[strip * strip_cells : (strip + 1) * strip_cells]
         share = dense[: dense_end + (len(dense) - dense_end) // (len(starts) - 1 - strip)]
         own = Index(items[start:], places, share)
         found, place_end, dense_end = index_strip(sets, held, GROUP_BYTES, by_code, own, place_end, dense_end)

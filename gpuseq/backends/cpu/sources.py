@@ -40,10 +40,16 @@ class Variant(NamedTuple):
     flipped: bool = False
     entries: int = 0
     time: TimeTests = TimeTests()
+    by_hits: bool = False
 
     @property
     def lanes(self) -> int:
         return 32 if self.state == np.uint16 else 16
+
+    @property
+    def strip_cells(self) -> int:
+        """By hits, the first-level cache must hold whole gains, where it otherwise holds small counts."""
+        return 2048 if self.by_hits else 4096
 
 
 class Side(NamedTuple):
@@ -63,6 +69,8 @@ class Source(NamedTuple):
     variant: Variant
     table: NDArray
     small: SmallTable | None = None
+    baseline: int = 0
+    """By hits, the gain of two sets with no item in common."""
 
     @property
     def factor(self) -> int:
@@ -106,7 +114,7 @@ def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> So
 
 def row_side(block: Block, source: Source) -> Side:
     """The `Side` of the block in the lanes. With "shuffle", a set's key is where its count starts."""
-    rule, variant, _, small = source
+    rule, variant, _, small, _ = source
     credits = (rule.credit_a(block.sizes) if variant.row_credits else np.empty(0)).astype(variant.state)
     keys = rule.source.keys_a(block.sizes) if small is None else small.starts[block.sizes]
     return Side(
@@ -116,7 +124,7 @@ def row_side(block: Block, source: Source) -> Side:
 
 def column_side(block: Block, source: Source) -> Side:
     """The `Side` of the block that streams past. Its credits include every constant part of the gain."""
-    rule, variant, _, small = source
+    rule, variant, _, small, _ = source
     if small is not None:
         keys = ranks(block.sizes, small.sizes_b) * variant.entries
         return Side(keys, np.empty(0, variant.state), *_stamps(block, source))
@@ -136,6 +144,18 @@ def gain_functions(variant: Variant) -> tuple[Any, Any]:
         return with_time(*gain_functions(variant._replace(time=TimeTests())), variant)
     lanes, state, row_credits = variant.lanes, variant.state.type, variant.row_credits
     entries, helper = variant.entries, inlined(variant=variant)
+
+    if variant.by_hits:
+
+        @helper
+        def no_column(side: Side, table: Any, s: int) -> Any:
+            return s
+
+        @helper
+        def as_patched(gains: Any, side: Side, cell: int, table: Any, column: Any) -> Any:
+            return gains
+
+        return no_column, as_patched
 
     if variant.source == "shuffle":
 

@@ -15,14 +15,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuseq.backends.cpu import hits
 from gpuseq.backends.cpu.counts import Sets, counting
-from gpuseq.backends.cpu.panel import GROUP_BYTES, STRIP_CELLS, Panel, build
+from gpuseq.backends.cpu.panel import GROUP_BYTES, Panel, build
 from gpuseq.backends.cpu.prepared import kept_side, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Source, Variant, gain_functions, row_side
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
-from gpuseq.sequences.ragged import cuts_of
+from gpuseq.sequences.ragged import cuts_of, owners
 from gpuseq.simd.atomics import is_raised, take_ticket
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.vectors import (
@@ -41,8 +42,10 @@ COLUMNS = 4 if AVX512 else 2
 _RUN_SETS = 1024
 """How many sets stream past a strip before the next: enough to repay loading its index into the cache."""
 _SETS_PER_SEQUENCE = 8
-_STRIDE = STRIP_CELLS + 320
-"""The distance between two streamed sets' counts. A power of two would make them compete for cache lines."""
+_GAP = 320
+"""Between two streamed sets' counts. At a distance of a power of two they would compete for cache lines."""
+_AHEAD = 8
+"""A formula or a table takes so long that its gains are started this many rows before they are needed."""
 
 
 def sweep(
@@ -58,58 +61,79 @@ def sweep(
     if not len(members):
         return
     variant, table, factor = source.variant, source.table, source.factor
-    layout = ("panel", int(members[0]), len(members), variant.lanes)
-    panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant.lanes))
-    side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel))
+    layout = ("panel", int(members[0]), len(members), variant.lanes, variant.by_hits)
+    panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant))
+    side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel, variant))
     streamed, lengths = streamed_side(rows, columns, source), columns.lengths[sequences]
     cuts, tickets = cuts_of(lengths + _SETS_PER_SEQUENCE, _RUN_SETS), np.zeros(1, np.int64)
     longest_run = min(len(sequences), _RUN_SETS // _SETS_PER_SEQUENCE + 1), _RUN_SETS + int(lengths.max())
     # Flat, so that a transposed `gains` needs no kernel of its own.
-    kernel, flat, steps = _kernel(variant), gains.ravel("K"), (gains.strides[0] // 8, gains.strides[1] // 8)
+    kernel, flat, steps = (
+        _kernel(variant, gains.dtype),
+        gains.ravel("K"),
+        tuple(stride // gains.itemsize for stride in gains.strides),
+    )
 
     def run(_: int) -> None:
         kernel(
             panel, side, sets_of(columns), streamed, sequences, cuts, tickets, triangle, table, factor,
-            slots_for(rows), _workspace(variant, columns, *longest_run, len(members)),
+            slots_for(rows), _workspace(source, panel, side, columns, *longest_run, gains.dtype),
             threads.stop, flat, steps,
         )  # fmt: skip
 
     threads.share(run, range(min(threads.available, len(cuts) - 1)))
 
 
-def _by_cell(side: Side, panel: Panel) -> Side:
+def _by_cell(side: Side, panel: Panel, variant: Variant) -> Side:
     def spread(by_set: NDArray) -> NDArray:
         by_cell = aligned(len(panel.cell_sets) if len(by_set) else 0, by_set.dtype)
         return by_set.take(panel.cell_sets[: len(by_cell)], out=by_cell, mode="clip")
 
-    return Side(*map(spread, side))
+    side = Side(*map(spread, side))
+    if not variant.by_hits:
+        return side
+    # Hits find their cells' keys beside the index's lists of cells.
+    strips = np.append(owners(panel.strip_holdings), np.zeros(hits.COPIED, np.int64))
+    return side._replace(keys=side.keys[strips * variant.strip_cells + panel.indexes.places])
 
 
 class Workspace(NamedTuple):
-    counts: NDArray  # for each streamed set of a step, its intersection size with each cell of the strip
+    counts: (
+        NDArray  # for each streamed set of a step, its intersection size with each cell, or its gain by hits
+    )
+    upcoming: NDArray  # for each of those sets, the gains of the next few rows
     rises: NDArray  # `u` for each cell of the strip
     borders: NDArray  # for each streamed set, `v` in the last row of the previous strip
     sums: NDArray  # the running sums of `u` down the strip
     carries: NDArray  # for each streamed sequence, the last row of `sums` in the previous strip
     found: NDArray  # the results, by streamed sequence and member of the panel
     notes: NDArray[np.int64]
+    hits: hits.Hits
+    baseline: int
 
 
-def _workspace(variant: Variant, columns: Block, sequences: int, sets: int, members: int) -> Workspace:
-    lanes, total = variant.lanes, _total_type(variant)
+def _workspace(
+    source: Source, panel: Panel, side: Side, columns: Block, sequences: int, sets: int, result: np.dtype
+) -> Workspace:
+    variant = source.variant
+    lanes, cells, total = variant.lanes, variant.strip_cells, _total_type(variant, result)
+    most_hits = COLUMNS * int(np.diff(panel.strip_holdings).max()) if variant.by_hits else 0
     return Workspace(
-        scratch("counts", COLUMNS * _STRIDE, variant.counter),
-        scratch("rises", STRIP_CELLS, variant.state),
+        scratch("counts", COLUMNS * (cells + _GAP), variant.counter),
+        scratch("upcoming", COLUMNS * _AHEAD * lanes, variant.state),
+        scratch("rises", cells, variant.state),
         scratch("borders", (sets + 4) * lanes, variant.state),
-        scratch("sums", STRIP_CELLS, total),
+        scratch("sums", cells, total),
         scratch("carries", sequences * lanes, total),
-        scratch("found", sequences * members, total),
+        scratch("found", sequences * len(panel.members), total),
         notes_for(columns),
+        hits.room_for(most_hits, side.keys.dtype),
+        source.baseline,
     )
 
 
-def _total_type(variant: Variant) -> type:
-    return np.uint32 if variant.state == np.uint16 else np.int64
+def _total_type(variant: Variant, result: np.dtype) -> type:
+    return np.uint32 if variant.state == np.uint16 else result.type
 
 
 @inlined
@@ -125,12 +149,28 @@ def _clear(array: Any) -> None:
 
 
 @cache
-def _kernel(variant: Variant) -> Any:
-    lanes, state, total = variant.lanes, variant.state.type, _total_type(variant)
-    strip_rows = STRIP_CELLS // lanes
+def _kernel(variant: Variant, result: np.dtype) -> Any:
+    lanes, state, total = variant.lanes, variant.state.type, _total_type(variant, result)
+    strip_cells, by_hits, stride = variant.strip_cells, variant.by_hits, variant.strip_cells + _GAP
+    strip_rows, works_ahead = strip_cells // lanes, variant.source != "shuffle" and not by_hits
     count = counting(variant.counter, variant.weighted, GROUP_BYTES, variant.source == "shuffle")
-    column_of, gain = gain_functions(variant)
-    helper = inlined(variant=variant)
+    patch, (column_of, gain) = hits.patching(variant, stride), gain_functions(variant)
+    helper = inlined(variant=(variant, result))
+
+    @helper
+    def gains_in(
+        work: Workspace, side: Side, origin: int, row: int, bottom: int, table: Any, k: int, column: Any
+    ) -> Any:
+        """One row's gains against the `k`-th set of a step."""
+        cell = (min(row + _AHEAD, bottom - 1) if works_ahead else row) * lanes
+        w = gain(load(work.counts, k * stride + cell, lanes), side, origin + cell, table, column)
+        if by_hits:
+            store(work.counts, k * stride + cell, splat(work.baseline, state, lanes))
+        if works_ahead:
+            place = ((row & (_AHEAD - 1)) * COLUMNS + k) * lanes
+            later, w = w, load(work.upcoming, place, lanes)
+            store(work.upcoming, place, later)
+        return w
 
     @helper
     def advance(
@@ -138,27 +178,25 @@ def _kernel(variant: Variant) -> Any:
         table: Any, streamed: Side, s: int, width: int, border: int,
     ) -> None:  # fmt: skip
         """Compute the columns of the `width` sets from `s` on, in the strip that starts at cell `origin`."""
-        counts, borders, last = work.counts, work.borders, s + width - 1
+        borders, last = work.borders, s + width - 1
+        for k in range(width if works_ahead else 0):
+            column = column_of(streamed, table, s + k)
+            for row in range(top - _AHEAD, top):
+                gains_in(work, side, origin, row, bottom, table, k, column)
         column0, column1 = column_of(streamed, table, s), column_of(streamed, table, min(s + 1, last))
         column2, column3 = column_of(streamed, table, min(s + 2, last)), column_of(streamed, table, last)
         v0, v1 = load(borders, border, lanes), load(borders, border + lanes, lanes)
         v2, v3 = load(borders, border + 2 * lanes, lanes), load(borders, border + 3 * lanes, lanes)
         for row in range(top, bottom):
-            cell = row * lanes
-            at = origin + cell
-            u, on = load(work.rises, cell, lanes), load(continues, at, lanes) < 0
-            u, v0 = _cell(gain(load(counts, cell, lanes), side, at, table, column0), u, v0, on)
+            u, on = load(work.rises, row * lanes, lanes), load(continues, origin + row * lanes, lanes) < 0
+            u, v0 = _cell(gains_in(work, side, origin, row, bottom, table, 0, column0), u, v0, on)
             if width > 1:
-                u, v1 = _cell(gain(load(counts, _STRIDE + cell, lanes), side, at, table, column1), u, v1, on)
+                u, v1 = _cell(gains_in(work, side, origin, row, bottom, table, 1, column1), u, v1, on)
             if COLUMNS > 2 and width > 2:
-                u, v2 = _cell(
-                    gain(load(counts, 2 * _STRIDE + cell, lanes), side, at, table, column2), u, v2, on
-                )
+                u, v2 = _cell(gains_in(work, side, origin, row, bottom, table, 2, column2), u, v2, on)
             if COLUMNS > 3 and width > 3:
-                u, v3 = _cell(
-                    gain(load(counts, 3 * _STRIDE + cell, lanes), side, at, table, column3), u, v3, on
-                )
-            store(work.rises, cell, u)
+                u, v3 = _cell(gains_in(work, side, origin, row, bottom, table, 3, column3), u, v3, on)
+            store(work.rises, row * lanes, u)
         store(borders, border, v0)
         store(borders, border + lanes, v1)
         store(borders, border + 2 * lanes, v2)
@@ -173,7 +211,7 @@ def _kernel(variant: Variant) -> Any:
             running += convert(load(work.rises, row * lanes, lanes), total)
             store(work.rises, row * lanes, splat(0, state, lanes))
             store(work.sums, row * lanes, running)
-            running = select(load(panel.continues, strip * STRIP_CELLS + row * lanes, lanes) < 0, running, 0)
+            running = select(load(panel.continues, strip * strip_cells + row * lanes, lanes) < 0, running, 0)
         store(work.carries, k * lanes, running)
         found = work.found[k * len(panel.members) :]
         for member in range(panel.strip_members[strip], panel.strip_members[strip + 1]):
@@ -184,7 +222,7 @@ def _kernel(variant: Variant) -> Any:
         panel: Panel, strip: int, side: Side, sets: Sets, streamed: Side, sequences: Any,
         triangle: bool, table: Any, slots: Any, work: Workspace, stop: Any,
     ) -> None:  # fmt: skip
-        origin, bottom = strip * STRIP_CELLS, min(strip_rows, panel.height - strip * strip_rows)
+        origin, bottom = strip * strip_cells, min(strip_rows, panel.height - strip * strip_rows)
         base, border = side.keys[origin:], 0
         for k, sequence in enumerate(sequences):
             first, end = sets.sequence_offsets[sequence], sets.sequence_offsets[sequence + 1]
@@ -194,17 +232,27 @@ def _kernel(variant: Variant) -> Any:
                     if is_raised(stop):
                         return
                     width = min(COLUMNS, end - s)
-                    for column in range(width):
-                        count(
-                            work.counts[column * _STRIDE :], base, top * lanes, bottom * lanes,
-                            sets, s + column, slots, panel.indexes, work.notes,
+                    if by_hits:
+                        hit_count = patch(
+                            work.counts, work.baseline, sets, streamed, s, width,
+                            slots, panel.indexes.places, side.keys, table, work.hits,
                         )  # fmt: skip
+                    else:
+                        for column in range(width):
+                            count(
+                                work.counts[column * stride :], base, top * lanes, bottom * lanes,
+                                sets, s + column, slots, panel.indexes, work.notes,
+                            )  # fmt: skip
                     at = (border + s - first) * lanes
                     advance(work, panel.continues, side, origin, top, bottom, table, streamed, s, width, at)
+                    if by_hits:
+                        # `advance` puts the baseline back, but not in the rows that it skips.
+                        for cell in work.hits.cells[: hit_count * (top > 0)]:
+                            work.counts[cell] = work.baseline
                 collect(work, panel, strip, top, bottom, k)
             border += end - first
 
-    @compiled(variant=variant, _nrt=False)
+    @compiled(variant=(variant, result), _nrt=False)
     def sweep_runs(
         panel: Panel, side: Side, sets: Sets, streamed: Side, sequences: Any, cuts: Any, tickets: Any,
         triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any,
@@ -212,6 +260,8 @@ def _kernel(variant: Variant) -> Any:
     ) -> None:  # fmt: skip
         """Sweep the runs of sequences between `cuts`. Each thread claims its next run from `tickets`."""
         _clear(work.rises)
+        for cell in range(len(work.counts) * by_hits):
+            work.counts[cell] = work.baseline
         while True:
             ticket = take_ticket(tickets)
             if ticket >= len(cuts) - 1:

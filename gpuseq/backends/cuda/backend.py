@@ -7,7 +7,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.backends.cuda.formulas import distances_kernel, tile_kernel
@@ -27,7 +26,7 @@ from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.scoring import RAW, Pass, Terms
 from gpuseq.measure.sources import DenseMatrix
-from gpuseq.simd.streaming import stream_rows
+from gpuseq.simd.streaming import as_run, has_plain_rows, stream_rows
 
 _ROWS_PER_THREAD, _CANDIDATES_PER_THREAD = 16, 128
 
@@ -181,15 +180,9 @@ class CudaBackend(Backend):
         if not isinstance(target, np.ndarray):
             with self._transfers.queueing():
                 target[...] = self.xp.asarray(source)
-        elif (
-            target.ndim == 2
-            and target.strides[1] == target.itemsize <= target.strides[0]
-            and target.flags.aligned
-        ):
-            # The rows of a tile, as places in the run of memory from its first entry to its last.
-            starts = np.arange(len(target)) * (target.strides[0] // target.itemsize)
-            run = as_strided(target, (starts[-1] + target.shape[1],), (target.itemsize,))
-            self.copy_rows(source, run, starts, False, threads)
+        elif has_plain_rows(target):
+            run, pitch = as_run(target)
+            self.copy_rows(source, run, np.arange(len(target)) * pitch, False, threads)
         else:
             super().copy(source, target, threads)
 

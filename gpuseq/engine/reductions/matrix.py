@@ -32,12 +32,16 @@ class Matrix(Reduction):
         return job.distances(backend, tile, request, threads)
 
     def collect(self, tile: Tile, result: Array, backend: Backend, threads: Threads) -> None:
-        sources = self._where_out_is(backend, *(result, result.T)[: len(tile.directions)])
-        for source, place in zip(sources, tile.directions, strict=True):
-            backend.copy(source, self.out[place], threads)
+        backend.place(result, [self.out[place] for place in tile.directions], threads)
 
-    def _where_out_is(self, backend: Backend, *arrays: Array) -> tuple[Array, ...]:
-        return backend.to_host(*arrays) if isinstance(self.out, np.ndarray) else arrays
+    def perform(self, backend: Backend, tile: Tile, threads: Threads) -> float:
+        """A back end in this process can write straight into the result."""
+        scorer, passes = self.job.route(backend, *tile.of(self.job.x, self.job.y), threads)
+        if scorer is backend:
+            backend.fill(passes, [self.out[place] for place in tile.directions], threads)
+        else:
+            self.collect(tile, scorer.distances(passes, self.out.dtype, threads), backend, threads)
+        return self.work_in(tile)
 
     def fill(self, executor: Executor) -> None:
         """Where many sequences are the same, score only the distinct ones and copy their distances out."""
@@ -55,13 +59,15 @@ class Matrix(Reduction):
 class Condensed(Matrix):
     """The pairs i < j, row by row."""
 
+    perform = Reduction.perform
+
     def tiles(self, limits: TileLimits) -> Iterable[Tile]:
         return tiles.plan(self.job.x, self.job.y, limits, triangle=True)
 
     def collect(self, tile: Tile, result: Array, backend: Backend, threads: Threads) -> None:
         i = np.arange(tile.rows.start, tile.rows.stop)
         starts = i * (2 * len(self.job.x) - i - 3) // 2 + tile.columns.start - 1
-        (source,) = self._where_out_is(backend, result)
+        (source,) = backend.to_host(result) if isinstance(self.out, np.ndarray) else (result,)
         backend.copy_rows(source, self.out, starts, not tile.mirrored, threads)
 
 
