@@ -1,4 +1,4 @@
-"""What each measure costs beside Jaccard edit distance, plain sets against peers, and long alignments.
+"""What each measure costs beside Jaccard edit distance, and plain sets against peers.
 
     python -m benchmarks.measures
 
@@ -16,7 +16,6 @@ import gpuseq
 from benchmarks.common import best_seconds, cells, hardware, markdown, real
 from benchmarks.shapes import look_alike
 from gpuseq import Measure, Sequences
-from gpuseq.datasets import make_sequences
 
 ONE_CORE = {"backend": "cpu", "workers": 1}
 ROUNDS = 3
@@ -106,15 +105,7 @@ def main() -> None:
     print(markdown(["G cells/s", *data], rows), end="\n\n")
 
     rows = ([name, *plain_sets(X)] for name, X in (data | {"1,000 sites, 2 M people": websites()}).items())
-    print(markdown(["ms", "scikit-learn", "SciPy", "bag", "`set_similarity`"], rows), end="\n\n")
-
-    pairs = {size: make_sequences(2, length=10_000, set_size=size, seed=0) for size in (3, 20, 100)}
-    seconds = [f"{best_seconds(partial(gpuseq.align, *pair), 0, 1):.1f}" for pair in pairs.values()]
-    print(
-        markdown(
-            ["Items in a set", *map(str, pairs)], [["Seconds to align 10,000 sets with 10,000", *seconds]]
-        )
-    )
+    print(markdown(["ms", "scikit-learn", "SciPy", "bag", "`set_similarity`"], rows))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ _HEADINGS = ("", "a", "b", "cost")
 _ABSENT = "-"
 _CELL_WIDTH = 30
 _GAP = "  "
+_HANGING = 'style="padding-left:1em;text-indent:-1em"'
 _TINTS = {"keep": "#80808000", "replace": "#e69f0030", "insert": "#009e7330", "delete": "#d55e0030"}
 _GROUP_TINTS = {BOTH: "#80808030", RELATED: "#9467bd40", ONLY_A: "#f4a58260", ONLY_B: "#92c5de60"}
 
@@ -148,7 +149,7 @@ def _html_rows(lines: Sequence[Line]) -> list[list[str]]:
     for number, (line, groups) in enumerate(zip(lines, grouped, strict=True), 1):
         rows.append([_cell(text, "white-space:nowrap") for text in _heading(number, line)])
         for group in shown:
-            names = "".join(f"<div>{_marked(name, group == BOTH)}</div>" for name in groups[group])
+            names = "".join(f"<div {_HANGING}>{_marked(name, group == BOTH)}</div>" for name in groups[group])
             rows[-1].append(_cell(names, f"background:{_GROUP_TINTS[group]}" if names else ""))
     return rows
 

@@ -48,10 +48,11 @@ def align(
         checked_suffix(output, _SUFFIXES, first, second, inputs.item_names, *options.files)
     X, Y = inputs.read_both(first, second)
     alignment = gpuseq.align(_sequence(X, a, first), _sequence(Y, b, second or first), options.measure(Y, X))
-    print(alignment.table(shutil.get_terminal_size((100, 24)).columns))
+    # The file comes first, since a pager that is closed early ends the command.
     if output:
         _write(alignment, output, f"a is {a}, and b is {b}")
         print(f"Wrote {output}", file=sys.stderr)
+    print(alignment.table(shutil.get_terminal_size((100, 24)).columns))
 
 
 def _write(alignment: "Alignment", path: Path, title: str) -> None:

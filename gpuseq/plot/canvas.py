@@ -17,6 +17,30 @@ from gpuseq.support.text import visible
 COLOURS = [
     to_hex(matplotlib.colormaps["tab20"](n)) for n in (*range(0, 20, 2), *range(1, 20, 2)) if n // 2 != 7
 ]
+# Items have other colours than groups, so that neither is taken for the other: Paul Tol's muted scheme, which
+# colour-blind readers can tell apart, and then lighter ones.
+ITEM_COLOURS = [
+    "#332288",
+    "#cc6677",
+    "#ddcc77",
+    "#117733",
+    "#88ccee",
+    "#882255",
+    "#44aa99",
+    "#999933",
+    "#aa4499",
+]
+ITEM_COLOURS += [
+    "#ee8866",
+    "#77aadd",
+    "#bbcc33",
+    "#ffaabb",
+    "#555555",
+    "#aaeedd",
+    "#885522",
+    "#bbaaee",
+    "#000000",
+]
 GREY = "0.7"
 NOISE = -1
 CHARACTERS_PER_INCH, NAME_WIDTH = 15, 60

@@ -12,7 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpuseq.alignment.pathway import Consensus
 from gpuseq.alignment.wording import node_name
-from gpuseq.plot.canvas import COLOURS, NOISE, axes, classes_of, groups, inches, name_rows, shorten
+from gpuseq.plot.canvas import (
+    COLOURS,
+    ITEM_COLOURS,
+    NOISE,
+    axes,
+    classes_of,
+    groups,
+    inches,
+    name_rows,
+    shorten,
+)
 from gpuseq.plot.periods import Timeline
 from gpuseq.plot.timelines import LEADING_ITEMS, Palette, commonest, draw_rows, draw_shares, item_legend
 from gpuseq.sequences import Sequences
@@ -53,7 +63,15 @@ def consensus(found: Consensus, *, ax: Axes | None = None) -> Axes:
     for sign, marker, colour, name in (1, ">", _JOINS, "joins"), (-1, "X", _LEAVES, "leaves"):
         rows, columns = np.nonzero(changes == sign)
         style: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.5, "clip_on": False, "zorder": 3}
-        ax.scatter(columns + 0.5, rows, 36 if steps < 100 else 14, colour, marker=marker, label=name, **style)
+        ax.scatter(
+            columns + 0.5,
+            rows,
+            float(np.clip(30 * width / steps, 3, 6)) ** 2,
+            colour,
+            marker=marker,
+            label=name,
+            **style,
+        )
     if width / steps >= _NUMBER_INCHES:
         for row, column in zip(*np.nonzero(held), strict=True):
             ax.text(column + 1, row, f"{shares[row, column]:.0%}", ha="center", va="center", fontsize=7)
@@ -93,7 +111,7 @@ def panels(
     """
     weights = np.ones(len(X)) if weights is None else weights
     everyone = commonest(X, weights)
-    few = dict(zip(everyone, COLOURS, strict=False)) if len(everyone) <= len(COLOURS) else {}
+    few = dict(zip(everyone, ITEM_COLOURS, strict=False)) if len(everyone) <= len(ITEM_COLOURS) else {}
     colours: Palette = {}
     found = []
     for rows, items in zip(members, telling, strict=True):
@@ -106,10 +124,8 @@ def panels(
         codes = list(dict.fromkeys(first + common))[:LEADING_ITEMS]
         known = {colours[code]: code for code in codes[::-1] if code in colours}
         uses = Counter(colours.values())
-        free = sorted(
-            (c for c in COLOURS[:LEADING_ITEMS] if c not in known), key=uses.__getitem__, reverse=True
-        )
-        palette = {code: colours[code] if code in known.values() else free.pop() for code in codes}
+        free = sorted((c for c in ITEM_COLOURS[:LEADING_ITEMS] if c not in known), key=uses.__getitem__)
+        palette = {code: colours[code] if code in known.values() else free.pop(0) for code in codes}
         colours = palette | colours
         found.append(Panel(part, own, palette))
     return found
@@ -133,7 +149,7 @@ def pathways(
     Args:
         data: The result of `gpuseq.cluster`, or sequences.
         labels: For sequences, the group of each; by default, the labels that they hold.
-        by: "time" or "position"; by default, time if the sequences have times.
+        by: "time" or "position"; by default, as in `shares` and `sequences`.
         weights: A weight for each sequence; by default, those of the clustering.
     """
     from matplotlib import pyplot
@@ -157,13 +173,14 @@ def pathways(
         ]
         telling = [*map(telling_items, clusters), []][: len(names)]
     checked, timeline = case_weights(weights, np.zeros(len(X), np.intp), ["X"]), Timeline.of(X, by)
+    for_rows = Timeline.of(X, by, for_rows=True)
 
     columns = 3 if clusters else 2
     size = 5.5 * columns, 2.5 * len(names)
     grid = pyplot.subplots(len(names), columns, figsize=size, layout="constrained", squeeze=False)[1]
     for row, name, panel in zip(grid, names, panels(X, checked, members, telling), strict=True):
         draw_shares(*panel, timeline, ax=row[0])
-        draw_rows(*panel, timeline, ax=row[1])
+        draw_rows(*panel, for_rows, ax=row[1])
         item_legend(row[1], panel.X, panel.palette)
         row[0].set_title(shorten(name), loc="left", parse_math=False)
     if clusters:

@@ -18,7 +18,7 @@ from scipy.spatial.distance import squareform
 
 from gpuseq.measure import MeasureLike
 from gpuseq.pairwise import cdist
-from gpuseq.plot.canvas import GREY, axes, classes_of, groups, legend, shorten
+from gpuseq.plot.canvas import GREY, axes, classes_of, groups, shorten, side_legend
 from gpuseq.plot.scaling import scaled_to_plane
 from gpuseq.sequences.packing import SequencesLike, pack
 from gpuseq.support.checks import whole_number
@@ -151,7 +151,9 @@ def projection(
     order, area = np.argsort(turns), float(np.clip(9000 / len(points), 6, 36))
     ax = axes(ax)
     ax.scatter(points[order, 0], points[order, 1], s=area, c=colours[order].tolist(), alpha=0.8, linewidths=0)
-    legend(ax, [Line2D([], [], color=group.colour, marker="o", linestyle="") for group in drawn], drawn)
+    if len(drawn) > 1:
+        dots = [Line2D([], [], color=group.colour, marker="o", linestyle="") for group in drawn]
+        side_legend(ax, dots, [group.name for group in drawn], handlelength=0.6)
     ax.set_aspect("equal", adjustable="datalim")
     ax.set(xlabel=f"MDS 1 ({sample.caption})", ylabel="MDS 2")
     return ax

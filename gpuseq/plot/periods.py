@@ -31,7 +31,8 @@ class Timeline(NamedTuple):
     unit: float
 
     @classmethod
-    def of(cls, X: Sequences, by: str = "auto") -> "Timeline":
+    def of(cls, X: Sequences, by: str = "auto", for_rows: bool = False) -> "Timeline":
+        """Rows of sets at uneven times are mostly blank, so `for_rows`, "auto" takes their positions."""
         require_known("by", by, ("auto", "time", "position"))
         if by == "time" and not X.has_times:
             raise ValueError(
@@ -47,20 +48,25 @@ class Timeline(NamedTuple):
         gaps = np.delete(np.diff(values), lasts[:-1])
         gaps = gaps[gaps > 0]
         unit = gaps[gaps <= gaps.min() * _MONTHS_DIFFER].mean() if len(gaps) else 1.0
+        if for_rows and by == "auto" and len(gaps) and np.median(gaps) > unit * _MONTHS_DIFFER:
+            return cls.of(X, "position")
         # Sequences of one set have no say in where the axis ends, unless there are no others.
         spanning = lasts > firsts if len(gaps) else slice(None)
         start = np.quantile(values[firsts], _TAIL, method="lower")
         stop = np.quantile(values[lasts[spanning]], 1 - _TAIL, method="higher")
         return cls(kind, float(start), float(max(start, stop)), float(unit))
 
+    @property
+    def units(self) -> int:
+        return round((self.stop - self.start) / self.unit) + 1
+
     def periods(self, X: Sequences, most: int) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """The edges of at most so many periods, as drawn; and each set's period, or -1 if it is outside.
 
         Each period spans as many units, or the picture would show false stripes.
         """
-        units = round((self.stop - self.start) / self.unit) + 1
-        width = math.ceil(units / most)
-        count, first = math.ceil(units / width), self.start - self.unit / 2
+        width = math.ceil(self.units / most)
+        count, first = math.ceil(self.units / width), self.start - self.unit / 2
         periods = (
             np.floor((_values(X, self.kind) - first) / (width * self.unit)).clip(-1, count).astype(np.int64)
         )

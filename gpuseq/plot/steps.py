@@ -46,10 +46,15 @@ def alignment(
     items, longest = {box.item for box in boxed}, max((len(abridge(box.name)) for box in boxed), default=0)
     is_timed = any(line.is_timed for line in steps)
     boxes_width = len(steps) * (max(longest, 10 * is_timed) + 2) / CHARACTERS_PER_INCH
+    padding = len(steps) / CHARACTERS_PER_INCH  # Names can do with half of the room around them.
     boxes = sum(max((len(both[side]) for both in stacks), default=1) for side in (0, 1))
 
     width, height = _LARGEST_FIGURE if ax is None else inches(ax)
-    can_box = len(steps) <= _MOST_BOXED_STEPS and boxes_width <= width and boxes * _LEAST_ROW_INCHES <= height
+    can_box = (
+        len(steps) <= _MOST_BOXED_STEPS
+        and boxes_width - padding <= width
+        and boxes * _LEAST_ROW_INCHES <= height
+    )
     most_rows = max(1, int(height / (_ROW_INCHES if ax is None else _LEAST_ROW_INCHES)) - 2)
     if not steps or (can_box and (boxes_width <= _HANDY_WIDTH or len(items) > most_rows)):
         ax = axes(ax, (max(6, 1 + boxes_width), 1.6 + is_timed + boxes / 4))
@@ -136,7 +141,7 @@ def _draw_rows(
     ax.set_ylim(len(cells) - 0.5, -2.1)
     name_rows(ax, [f"cost, 0 to {costs.max():.2g}", *names.values()], first=-1)
     if len(rows) < len(items):
-        ax.set_xlabel(f"\nthe {len(rows)} commonest of {len(items):,} items; print the alignment for all")
+        ax.set_xlabel(f"\nthe {len(rows)} commonest of {len(items):,} items")
 
 
 def _label_steps(ax: Axes, steps: list[Line], is_timed: bool) -> None:

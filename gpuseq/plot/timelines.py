@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from gpuseq.alignment.wording import node_name
-from gpuseq.plot.canvas import COLOURS, abridge, axes, side_legend
+from gpuseq.plot.canvas import ITEM_COLOURS, abridge, axes, side_legend
 from gpuseq.plot.periods import Timeline
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.ids import as_list
@@ -23,11 +23,13 @@ from gpuseq.support.checks import whole_number
 Palette: TypeAlias = dict[int, str]
 """The colour of each item that is drawn, by its code."""
 
-LEADING_ITEMS, ROWS = 9, 40
+LEADING_ITEMS = 9
+_ROWS_OF_STATES, _ROWS_OF_SETS = 50, 25
 OTHER = "#dcdfe4"
 _LEGEND_WIDTH = 40
-_SETS_FOR_A_POINT = 40
-"""A line gets no more points than can each rest on this many sets, or it would be mostly noise."""
+_EVERY_UNIT, _MOST_POINTS = 40, 16
+"""A line has a point for every unit of time up to so many. Past that it has few, or it would be noise."""
+_FEWEST_FOR_A_POINT = 3
 _SLICES = 12
 """A row is this many pixels high, so that one, two, three, four or six items share it evenly."""
 
@@ -65,16 +67,18 @@ def sequences(
     items: Iterable[Hashable] | None = None,
     by: str = "auto",
     weights: ArrayLike | None = None,
-    max_sequences: int = ROWS,
+    max_sequences: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """A fixed random sample, a row for each sequence, with similar rows together. Arguments as in `shares`.
 
     A set is a cell, split among the colours of the leading items that it holds, or grey if it has none.
+    By default the rows go by time only if the sets are evenly spaced, as months are.
     """
-    whole_number("max_sequences", max_sequences, most=2000)
+    if max_sequences is not None:
+        whole_number("max_sequences", max_sequences, most=2000)
     X, checked = _checked(X, weights)
-    palette, timeline = _palette(X, items, checked), Timeline.of(X, by)
+    palette, timeline = _palette(X, items, checked), Timeline.of(X, by, for_rows=True)
     ax = axes(ax, (8, 4))
     draw_rows(X, checked, palette, timeline, max_sequences, ax=ax)
     item_legend(ax, X, palette)
@@ -89,20 +93,20 @@ def _checked(X: SequencesLike, weights: ArrayLike | None) -> tuple[Sequences, ND
 
 def _palette(X: Sequences, items: Iterable[Hashable] | None, weights: NDArray) -> Palette:
     if items is None:
-        return dict(zip(commonest(X, weights)[:LEADING_ITEMS], COLOURS, strict=False))
+        return dict(zip(commonest(X, weights)[:LEADING_ITEMS], ITEM_COLOURS, strict=False))
     wanted = list(dict.fromkeys(as_list(items)))
-    if len(wanted) > len(COLOURS):
-        raise ValueError(f"there are colours for {len(COLOURS)} items, but {len(wanted):,} were given")
+    if len(wanted) > len(ITEM_COLOURS):
+        raise ValueError(f"there are colours for {len(ITEM_COLOURS)} items, but {len(wanted):,} were given")
     if unknown := [item for item in wanted if item not in X.item_codes]:
         raise ValueError(f"the sequences have no item {unknown[0]!r}; they have items like {X.items[:3]}")
-    return {X.item_codes[item]: colour for item, colour in zip(wanted, COLOURS, strict=False)}
+    return {X.item_codes[item]: colour for item, colour in zip(wanted, ITEM_COLOURS, strict=False)}
 
 
 def commonest(X: Sequences, weights: NDArray) -> list[int]:
     """The codes of the commonest items. Each sequence has one say, shared among its sets."""
     says = np.repeat(weights / np.maximum(X.lengths, 1), np.diff(X.set_offsets[X.sequence_offsets]))
     totals = np.bincount(X.codes, says)
-    return np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), len(COLOURS) + 1)].tolist()
+    return np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), len(ITEM_COLOURS) + 1)].tolist()
 
 
 def are_states(X: Sequences) -> bool:
@@ -127,17 +131,24 @@ def _holdings(X: Sequences, palette: Palette) -> NDArray[np.int64]:
     return ragged.row_sums(X.set_offsets, bits[X.codes])
 
 
+def _opens_a_visit(X: Sequences, periods: NDArray) -> NDArray[np.bool_]:
+    """Whether each set is its sequence's first in its period."""
+    opens = np.diff(periods, prepend=-2) != 0
+    opens[X.sequence_offsets[:-1][X.lengths > 0]] = True
+    return opens
+
+
 def shares_by_period(
     X: Sequences, weights: NDArray, palette: Palette, periods: NDArray, count: int
 ) -> NDArray:
     """A row for each item; NaN where there is no set. A sequence's sets in one period share its weight."""
     inside = np.flatnonzero(periods >= 0)
+    visits = np.cumsum(_opens_a_visit(X, periods))[inside]
     owners, periods, held = (
         ragged.owners(X.sequence_offsets)[inside],
         periods[inside],
         _holdings(X, palette)[inside],
     )
-    visits = np.cumsum(np.diff(owners * count + periods, prepend=-1) > 0)
     says = weights[owners] / np.bincount(visits)[visits]
     totals = [np.bincount(periods, says * (held >> bit & 1), count) for bit in range(len(palette))]
     with np.errstate(invalid="ignore"):
@@ -146,8 +157,8 @@ def shares_by_period(
 
 def draw_shares(X: Sequences, weights: NDArray, palette: Palette, timeline: Timeline, *, ax: Axes) -> None:
     stacked = are_states(X)
-    most = np.clip(len(X.set_sizes) // (_SETS_FOR_A_POINT // 4 if stacked else _SETS_FOR_A_POINT), 24, 120)
-    edges, periods = timeline.periods(X, int(most if stacked else min(most, 40)))
+    most = _EVERY_UNIT if timeline.units <= _EVERY_UNIT else _MOST_POINTS
+    edges, periods = timeline.periods(X, int(np.clip(np.median(X.lengths), most, 120)) if stacked else most)
     found = shares_by_period(X, weights, palette, periods, len(edges) - 1)
     seen = np.bincount(periods + 1, minlength=len(edges))[1:] > 0
     if stacked:
@@ -156,9 +167,14 @@ def draw_shares(X: Sequences, weights: NDArray, palette: Palette, timeline: Time
         for top, colour in [(seen * 1.0, OTHER), *zip(tops[::-1], reversed(palette.values()), strict=True)]:
             ax.stairs(top, edges, fill=True, color=colour, linewidth=0)
     else:
+        # In a large group, a point that rests on a sequence or two would only throw the line about.
+        visits = np.bincount(periods[_opens_a_visit(X, periods)] + 1, minlength=len(edges))[1:]
+        seen &= visits >= min(_FEWEST_FOR_A_POINT, len(X) / 10)
         middles, dots = (edges[:-1] + edges[1:])[seen] / 2, "o" if seen.sum() <= 24 else ""
-        for line, colour in zip(found, palette.values(), strict=True):
-            ax.plot(middles, line[seen], color=colour, linewidth=1.6, marker=dots, markersize=3)
+        # Items that go together have the same line, so later lines are thinner and leave the earlier in view.
+        widths = np.linspace(3.2, 1.2, len(palette))
+        for line, colour, width in zip(found, palette.values(), widths, strict=True):
+            ax.plot(middles, line[seen], color=colour, linewidth=width, marker=dots, markersize=width + 1.2)
     highest = 1 if stacked else 1.04 * (found[:, seen].max(initial=0) or 1)
     ax.set(ylim=(0, highest), ylabel="share")
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if highest > 0.09 else 1))
@@ -167,13 +183,15 @@ def draw_shares(X: Sequences, weights: NDArray, palette: Palette, timeline: Time
 
 
 def draw_rows(
-    X: Sequences, weights: NDArray, palette: Palette, timeline: Timeline, most: int = ROWS, *, ax: Axes
+    X: Sequences, weights: NDArray, palette: Palette, timeline: Timeline, most: int | None = None, *, ax: Axes
 ) -> None:
-    count = min(most, int(np.count_nonzero(weights)))
+    count = min(most or (_ROWS_OF_STATES if are_states(X) else _ROWS_OF_SETS), int(np.count_nonzero(weights)))
     chosen = np.random.default_rng(0).choice(len(X), count, replace=False, p=weights / weights.sum())
     sample = X[np.sort(chosen)]
     # A few sets in a long time need wide periods, or they would be hairlines.
-    edges, periods = timeline.periods(sample, int(np.clip(3 * np.median(sample.lengths), 60, 240)))
+    edges, periods = timeline.periods(
+        sample, 240 if timeline.units <= 240 else int(np.clip(3 * np.median(sample.lengths), 60, 240))
+    )
     # Each cell has a bit for each leading item, and a lowest one for holding any set.
     cells, inside = np.zeros((count, len(edges) - 1), np.int64), periods >= 0
     where = ragged.owners(sample.sequence_offsets)[inside], periods[inside]
@@ -192,7 +210,8 @@ def draw_rows(
     if count <= 60:
         ax.hlines(range(1, count), edges[0], edges[-1], color="white", linewidth=0.7)
     part = f"{count:,} of " * (count < len(X))
-    ax.set(yticks=[], ylabel=f"{part}{len(X):,} sequence{'s' * (len(X) > 1)}")
+    ax.set_yticks([])
+    ax.set_ylabel(f"{part}{len(X):,} sequence{'s' * (len(X) > 1)}", labelpad=6)
     timeline.label(ax, edges)
 
 

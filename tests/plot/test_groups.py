@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import gpuseq
 from gpuseq import plot
-from gpuseq.plot.canvas import COLOURS
+from gpuseq.plot.canvas import ITEM_COLOURS
 from gpuseq.plot.groups import panels
 from gpuseq.plot.periods import Timeline
 from gpuseq.plot.timelines import OTHER, shares_by_period
@@ -69,7 +69,7 @@ def test_the_axis_is_time_where_there_is_any_and_ignores_a_long_tail(ax):
 def test_a_cell_is_split_among_its_items_and_like_rows_are_together(ax):
     plot.sequences([[{"a", "b"}, "x"], ["b"]] * 3, items=["a", "b"], ax=ax)
     pixels = np.apply_along_axis(lambda pixel: to_hex(pixel / 255), 2, ax.images[0].get_array()).tolist()
-    a, b = COLOURS[:2]
+    a, b = ITEM_COLOURS[:2]
     first, second = ([[a, OTHER]] * 6 + [[b, OTHER]] * 6) * 3, [[b, "#ffffff"]] * 36
     assert pixels in (first + second, second + first)
 
