@@ -123,10 +123,12 @@ class _Poll:
     rounds: int = 0
 
     def count(self, voters: Voters, centre: Centre, support: float) -> Votes:
-        job = Job(_as_sequences(centre, voters.X), voters.X, self.measure, y_is_corpus=True)
-        partners = pair_sets(job, self.backend, self.workers, by_items=True).partners
         self.rounds += 1
         self.report(self.rounds)
+        if self.measure.kind == "bag":
+            return Votes(voters, np.zeros(len(voters.X), np.int32), 1, support)
+        job = Job(_as_sequences(centre, voters.X), voters.X, self.measure, y_is_corpus=True)
+        partners = pair_sets(job, self.backend, self.workers, by_items=True).partners
         return Votes(voters, partners, len(centre.times), support)
 
     def grow(self, voters: Voters, centre: Centre, support: float) -> Votes:

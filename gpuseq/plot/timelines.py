@@ -156,6 +156,8 @@ def shares_by_period(
 
 
 def draw_shares(X: Sequences, weights: NDArray, palette: Palette, timeline: Timeline, *, ax: Axes) -> None:
+    if not weights.all():
+        X, weights = X[weights > 0], weights[weights > 0]
     stacked = are_states(X)
     most = _EVERY_UNIT if timeline.units <= _EVERY_UNIT else _MOST_POINTS
     edges, periods = timeline.periods(X, int(np.clip(np.median(X.lengths), most, 120)) if stacked else most)

@@ -92,6 +92,7 @@ def test_weights_count_as_repeats():
 
 def test_a_bag_has_one_step():
     assert consensus(["ab", "ba", "bc"], measure="bag").sets == [{"a", "b"}]
+    assert consensus(["ab", "cd", "ef"], measure="bag").sets == []
 
 
 def test_an_ancestor_stands_in_for_items_that_have_the_support_only_together():

@@ -47,6 +47,11 @@ def test_sets_get_a_line_for_each_item(ax):
     assert (legend_of(ax), ax.get_xlabel()) == (["a", "c"], "position")
 
 
+def test_a_line_ends_with_the_last_sequence_that_has_weight(ax):
+    plot.shares(BASKETS, items=["a"], weights=[1, 0, 1], ax=ax)
+    assert ax.lines[0].get_xydata().tolist() == [[0, 1], [1, 0]]
+
+
 def test_states_are_stacked(ax):
     plot.shares(["aab", "abb", "aac", "aab"], items="b", ax=ax)
     assert [patch.get_data().values.tolist() for patch in ax.patches] == [[1, 1, 1], [0, 0.25, 0.75]]
