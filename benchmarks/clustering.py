@@ -93,18 +93,24 @@ def chance() -> str:
 
 
 def explained() -> str:
-    """What each method explains of the whole matrix, for each number of clusters that "auto" tries."""
+    """What each method explains of the whole matrix, for each number of clusters that "auto" tries.
+
+    The label -1 gives k-medoids one more group than was asked for, so it is shown with and without.
+    """
     rows = []
     for name, X in real():
         whole = Distances(X, {"measure": BY_LENGTH})
         tree, shares = merge_tree(whole.matrix, "ward"), []
         for count in AUTO:
-            labels = [model(count, random_state=0).fit(X).labels_ for model in (KGroups, KMedoids)]
-            shares.append([share_explained(whole, own) for own in (*labels, cut(tree, count))])
-        least = min(own / max(others) for own, *others in shares)
-        rows.append([name, *(f"{share:.4f}" for share in shares[AUTO.index(5)]), f"{least:.3f}"])
+            groups, medoids = (model(count, random_state=0).fit(X) for model in (KGroups, KMedoids))
+            labels = groups.labels_, cut(tree, count), medoids.transform(X).argmin(axis=1), medoids.labels_
+            shares.append([share_explained(whole, own) for own in labels])
+        least = min(own / max(ward, placed) for own, ward, placed, _ in shares)
+        behind = [str(count) for count, (own, *_, noisy) in zip(AUTO, shares, strict=True) if noisy > own]
+        figures = (f"{share:.4f}" for share in shares[AUTO.index(5)][:3])
+        rows.append([name, *figures, f"{least:.3f}", ", ".join(behind)])
     return markdown(
-        ["File", "k-groups, k = 5", "k-medoids", "Ward", "Least ratio to the better, k = 2 to 10"], rows
+        ["File", "k-groups", "Ward", "k-medoids", "Least ratio", "k at which -1 puts k-medoids ahead"], rows
     )
 
 

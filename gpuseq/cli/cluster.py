@@ -170,7 +170,9 @@ def case_weights(source: str | None, X: "Sequences", file: Path, inputs: InputOp
 
     if source is None:
         return None
-    return read_case_weights(source, X, lambda column: dataclasses.replace(inputs, label=column).read(file))
+    return read_case_weights(
+        source, X, lambda column: dataclasses.replace(inputs, label=column).read_with_notes(file)
+    )
 
 
 def _separator(output: Path | None, *read: Path | None) -> str:

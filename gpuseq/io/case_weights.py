@@ -25,9 +25,9 @@ def weights_file(source: str | None) -> Path | None:
 
 
 def read_case_weights(
-    source: str, X: Sequences, labelled_by: Callable[[str], Sequences]
+    source: str, X: Sequences, labelled_by: Callable[[str], tuple[Sequences, dict[str, str]]]
 ) -> NDArray[np.float64]:
-    """The weights of `X`. `labelled_by` reads its table again, with the given column as the labels."""
+    """The weights of `X`. `labelled_by` reads its table again, with a column as the labels."""
     if path := weights_file(source):
         by_id = _by_id(path)
         ids = [str(id) for id in X.ids.tolist()]
@@ -38,17 +38,21 @@ def read_case_weights(
             )
         return _numbers([by_id[id] for id in ids], X, str(path))
     try:
-        labels = labelled_by(source).labels
+        table, notes = labelled_by(source)
     except ValueError as error:
         hint = " For weights of items, use --item-weights idf." * (source == "idf")
         raise ValueError(f"cannot take the weights from a column {source!r}: {error}{hint}") from error
-    if labels is None or len(labels) != len(X):
-        raise ValueError(f"cannot take the weights from a column {source!r}: give a file of ids and weights")
-    return _numbers(labels.tolist(), X, f"the column {source!r}")
+    # A file that is no table has no rows, and gives its own labels whatever column is named.
+    if "rows" not in notes or table.labels is None or len(table) != len(X):
+        raise ValueError(
+            f"cannot take the weights from a column {source!r} of a file that is no table: "
+            "give a file of ids and weights"
+        )
+    return _numbers(table.labels.tolist(), X, f"the column {source!r}")
 
 
 def _by_id(path: Path) -> dict[str, Any]:
-    """A JSON object, or a table whose first two columns are the id and the weight."""
+    """A JSON object, or a table with the columns id and weight, or with just two."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}, which should hold the weights")
     if path.suffix.lower() == ".json":
@@ -59,10 +63,15 @@ def _by_id(path: Path) -> dict[str, Any]:
         if not isinstance(stored, dict):
             raise ValueError(f'{path} must hold an object of ids and weights, such as {{"anna": 1.5}}')
         return stored
-    # A header is read as one more id, which no sequence has.
-    table = read_file(path, {}, Options(sequence=0, steps=[1], header=False), {})
-    if isinstance(table, Sequences) or (table.layout and len(table.layout.names) != 2):
-        raise ValueError(f"{path} must be a table of two columns: an id and its weight")
+    try:
+        table = read_file(path, {}, Options(sequence="id", steps=["weight"]), {})
+    except ValueError:
+        # By position, a header is read as one more id, which no sequence has.
+        table = read_file(path, {}, Options(sequence=0, steps=[1], header=False), {})
+        if not isinstance(table, Sequences) and table.layout and len(table.layout.names) > 2:
+            raise ValueError(f"{path} has more than two columns: name two of them id and weight") from None
+    if isinstance(table, Sequences):
+        raise ValueError(f"{path} holds sequences, not a table of ids and weights")
     ids, weights = (
         [None if code == BLANK else values[code] for code in codes.tolist()]
         for codes, values, _ in (table.ids, *table.items)

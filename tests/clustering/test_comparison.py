@@ -81,6 +81,7 @@ def test_what_cannot_be_compared_is_refused(settings, message):
     ("source", "content"),
     [
         ("w", None),
+        ("w.csv", "Weight,age,ID\n1,9,6\n3,9,5\n1,9,4\n1,9,3\n0.5,9,2\n2,9,1\n"),
         ("w.json", '{"6": 1, "5": 3, "4": 1, "3": 1, "2": 0.5, "1": 2}'),
         ("w.csv", "id,weight\n6,1\n5,3\n4,1\n3,1\n2,0.5\n1,2\n7,9\n"),
         ("w.csv", "\ufeff1;2\r\n2;0,5\r\n3;1\r\n4;1\r\n5;3\r\n6;1\r\n"),
@@ -102,7 +103,7 @@ def test_the_commands_take_weights_from_a_column_or_a_file(source, content):
         ("idf", None, "use --item-weights idf"),
         ("w.csv", "1,1\n2,1\n", "no weight for 4 of the 6 ids, such as '3'"),
         ("w.csv", "1,1\n1,2\n", "two weights"),
-        ("w.csv", "id,age,weight\n1,40,1\n", "two columns"),
+        ("w.csv", "id,age,w\n1,40,1\n", "more than two columns"),
         ("w.csv", "".join(f'{id},"1,200"\n' for id in range(7)), "'1,200'; it must be a plain number"),
         ("w.csv", "".join(f"{id},{3 - id}\n" for id in range(7)), "the weight of '4' is '-1'"),
         ("w.json", "[1, 2]", "must hold an object"),
@@ -112,6 +113,11 @@ def test_bad_weights_are_named(source, content, message):
     if content:
         Path(source).write_text(content)
     assert message in refusal(f"{COMMAND} --weights {source}")
+
+
+def test_the_labels_of_a_file_that_is_no_table_are_not_taken_for_weights():
+    gpuseq.write(gpuseq.pack(["a", "b", "c"], labels=[1, 2, 2]), "own.parquet")
+    assert "no table" in refusal("compare own.parquet --weights w")
 
 
 def test_the_figures_of_traminer(data):
