@@ -39,6 +39,10 @@ class Consensus:
         """The items of `sets[step]`, commonest first."""
         return [item for item in self.shares[step] if item in self.sets[step]]
 
+    def holds(self, step: int, item: Hashable) -> bool:
+        """Whether the item has the support at this step, as has an ancestor of any item in its set."""
+        return item in self.sets[step] or self.shares[step].get(item, 0) >= self.support
+
     def runs(self) -> list[list[int]]:
         """The positions of the steps, with neighbouring equal steps in one list."""
         return [list(run) for _, run in groupby(range(len(self.sets)), self.sets.__getitem__)]

@@ -100,7 +100,9 @@ def _text_rows(lines: Sequence[Line], width: int) -> Iterator[list[str]]:
         section = [heading] if number else [header, heading]
         for group, names in line.groups().items():
             margin = f"{indent}{group:{len(ONLY_A)}}{_GAP}"
-            for text in _folded(names, width - len(margin)):
+            # A match through an ancestor is a small list itself, so each starts a line.
+            lists = [[name] for name in names] if group == RELATED else [names]
+            for text in (text for own in lists for text in _folded(own, width - len(margin))):
                 section.append(margin + text)
                 margin = " " * len(margin)
         yield section

@@ -113,20 +113,16 @@ def _pathway(summary: Summary, label: int, panel: Panel) -> Consensus:
 
 
 def stages(pathway: Consensus) -> list[Stage]:
-    found, before = [], frozenset[object]()
+    found = []
     for run in pathway.runs():
-        held = pathway.sets[run[0]]
-        items = [
-            (
-                node_name(item),
-                float(np.mean([pathway.shares[step][item] for step in run])),
-                item not in before,
-            )
-            for item in pathway.leading(run[0])
-        ]
+        first, items = run[0], []
+        for item in pathway.leading(first):
+            share = float(np.mean([pathway.shares[step][item] for step in run]))
+            items.append((node_name(item), share, not (first and pathway.holds(first - 1, item))))
+        before = pathway.leading(first - 1) if first else []
+        gone = [node_name(item) for item in before if not pathway.holds(first, item)]
         times = [] if pathway.times is None else [pathway.times[step] for step in run]
-        found.append(Stage(run, times, items, list(map(node_name, item_names(before - held)))))
-        before = held
+        found.append(Stage(run, times, items, gone))
     return found
 
 

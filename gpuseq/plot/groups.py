@@ -54,7 +54,7 @@ def consensus(found: Consensus, *, ax: Axes | None = None) -> Axes:
     width, height = inches(ax)
     leading = dict(totals.most_common(min(_MOST_ITEMS, max(1, int(height / _LEAST_ROW_INCHES)))))
     items = [item for item in totals if item in leading]
-    held = np.array([[item in step for step in found.sets] for item in items])
+    held = np.array([[found.holds(step, item) for step in range(steps)] for item in items])
     shares = np.array([[step.get(item, 0) for step in found.shares] for item in items])
     extent = 0.5, steps + 0.5, len(items) - 0.5, -0.5
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1.4, aspect="auto", interpolation="nearest", extent=extent)

@@ -85,7 +85,10 @@ class Timeline(NamedTuple):
                 dict.fromkeys(str(np.datetime64(math.floor(day), "D")) for day in (first, last))
             )
         unit = "year" if self._in_years else "day" if self.kind == "days" else self.kind
-        ends = (round(time / _DAYS_A_YEAR, 1) if self._in_years else round(time, 6) for time in (first, last))
+        ends = (
+            round(time / _DAYS_A_YEAR, 1) if self._in_years else round(time, 2 if unit == "day" else 6)
+            for time in (first, last)
+        )
         return f"{unit} {' to '.join(dict.fromkeys(f'{end:z.10g}' for end in ends))}"
 
     def label(self, ax: Axes, edges: NDArray) -> None:

@@ -89,6 +89,16 @@ def test_equal_steps_are_one_stage_which_names_what_changed():
     ]
 
 
+def test_an_ancestor_does_not_leave_when_an_item_under_it_joins():
+    X = [[code, "428.9", code] for code in ("428.0", "428.1", "428.2")]
+    found = stages(gpuseq.consensus(X, measure=Measure(hierarchy=Hierarchy.from_prefixes([3]))))
+    assert [(stage.items, stage.gone) for stage in found] == [
+        ([("428", 1, True)], []),
+        ([("428.9", 1, True)], []),
+        ([("428", 1, False)], ["428.9"]),
+    ]
+
+
 def test_a_loose_cluster_shows_a_consensus_of_lower_support():
     text = report_of(gpuseq.cluster(list("aabbcc"), clusters=1, backend="numpy")).sections["cluster-0"]
     assert "of 25% or more No step is held by half of the members. step 1 a 33%" in text
