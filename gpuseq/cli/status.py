@@ -66,13 +66,13 @@ def info() -> None:
     from gpuseq.backends import BackendUnavailableError
     from gpuseq.backends.choice import thread_count
     from gpuseq.backends.cuda import devices
-    from gpuseq.simd.vectors import AVX2, AVX512
+    from gpuseq.simd.vectors import AVX2, AVX512, NEON
 
     try:
         gpus = "available: " + "; ".join(devices.describe())
     except BackendUnavailableError as error:
         gpus = f"unavailable: {error}"
-    vectors = "AVX-512" if AVX512 else "AVX2" if AVX2 else "generic"
+    vectors = "AVX-512" if AVX512 else "AVX2" if AVX2 else "NEON" if NEON else "generic"
     print(
         f"gpuseq {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
     )

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from gpuseq.simd.vectors import I32, VOID, call, operation, rearrange
+from gpuseq.simd.vectors import I32, VOID, call, joined, operation, rearrange
 
 BLOCK = 4
 
@@ -26,7 +26,7 @@ def into_lanes(
         for lane in range(count)
     ]
     for j, vector in enumerate(
-        _transposed(builder, [_joined(builder, pieces[k::BLOCK]) for k in range(BLOCK)])
+        _transposed(builder, [joined(builder, pieces[k::BLOCK]) for k in range(BLOCK)])
     ):
         builder.store(
             vector, _address(builder, laned, builder.add(at, at.type(j * count)), vector.type), align=1
@@ -87,13 +87,6 @@ def _entry(builder: ir.IRBuilder, array: ir.Value, lane: int) -> ir.Value:
 
 def _address(builder: ir.IRBuilder, array: ir.Value, index: ir.Value, kind: ir.Type) -> ir.Value:
     return builder.bitcast(builder.gep(array, [index]), kind.as_pointer())
-
-
-def _joined(builder: ir.IRBuilder, pieces: list[ir.Value]) -> ir.Value:
-    while len(pieces) > 1:
-        order = range(2 * pieces[0].type.count)
-        pieces = [rearrange(builder, a, order, b) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
-    return pieces[0]
 
 
 def _transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
@@ -23,6 +23,8 @@ from numpy.typing import DTypeLike, NDArray
 _FORCED_FEATURES = vars(config)["CPU_FEATURES"]
 _FEATURES = (get_host_cpu_features() if _FORCED_FEATURES is None else _FORCED_FEATURES).split(",")
 AVX512, AVX2 = "+avx512bw" in _FEATURES, "+avx2" in _FEATURES
+# Every 64-bit ARM has NEON, and on some systems LLVM lists no features for it.
+NEON = binding.get_process_triple().split("-")[0] in ("aarch64", "arm64")
 ALIGNMENT = 64
 
 I32, I64, VOID = ir.IntType(32), ir.IntType(64), ir.VoidType()
@@ -105,6 +107,19 @@ def _suffix(kind: ir.VectorType) -> str:
 def rearrange(builder: ir.IRBuilder, first: ir.Value, order: Any, second: ir.Value | None = None) -> ir.Value:
     order = list(order)
     return builder.shuffle_vector(first, second or first, ir.Constant(ir.VectorType(I32, len(order)), order))
+
+
+def pieces(builder: ir.IRBuilder, vector: ir.Value, size: int) -> list[ir.Value]:
+    return [rearrange(builder, vector, range(i, i + size)) for i in range(0, vector.type.count, size)]
+
+
+def joined(builder: ir.IRBuilder, parts: list[ir.Value]) -> ir.Value:
+    while len(parts) > 1:
+        order = range(2 * parts[0].type.count)
+        parts = [
+            rearrange(builder, low, order, high) for low, high in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    return parts[0]
 
 
 def _broadcast(context: Any, builder: ir.IRBuilder, value: ir.Value, source: Any, vector: Vector) -> ir.Value:

@@ -21,7 +21,8 @@ from gpuseq.measure.gains import GainRule, SmallTable
 from gpuseq.measure.sources import Formula, Table, ranks
 from gpuseq.measure.timing import Timeline
 from gpuseq.simd.compiling import inlined
-from gpuseq.simd.lookups import CAN_SHUFFLE, SHUFFLE_ENTRIES, gather, shuffle, shuffle_layout
+from gpuseq.simd.lookups import gather
+from gpuseq.simd.shuffles import CAN_SHUFFLE, SHUFFLE_ENTRIES, shuffle, shuffle_layout
 from gpuseq.simd.vectors import Vector, convert, elementwise, load, operation, splat
 
 _MAX_SHUFFLE_TABLES = 1024
