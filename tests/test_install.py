@@ -20,6 +20,25 @@ def test_every_package_is_listed():
     assert set(listed) == found | {"gpuseq.kernels"}
 
 
+def test_every_kernel_and_template_is_listed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-data"]
+    folders = {name: name.replace(".", "/") for name in listed} | {"gpuseq.kernels": "kernels"}
+    shipped = {
+        file for name in listed for end in listed[name] for file in ROOT.glob(f"{folders[name]}/{end}")
+    }
+    files = [*ROOT.glob("gpuseq/**/[!.]*.*"), *ROOT.glob("kernels/**/[!.]*.*")]
+    assert shipped == {file for file in files if file.suffix != ".py" and "__pycache__" not in file.parts}
+
+
+@pytest.mark.parametrize("arguments", [["-c", "import gpuseq"], ["-m", "gpuseq", "--help"]], ids=" ".join)
+def test_nothing_heavy_loads_before_it_is_needed(arguments):
+    line = [sys.executable, "-X", "importtime", *arguments]
+    listing = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, check=True).stderr
+    loaded = {row.split("|")[-1].strip() for row in listing.splitlines()}
+    assert "gpuseq" in loaded
+    assert not loaded & {"numpy", "numba", "scipy", "pyarrow", "narwhals", "matplotlib", "sklearn", "torch"}
+
+
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "zarr", None)
     with (

@@ -1,11 +1,14 @@
 """`gpuseq demo` and `gpuseq info`."""
 
 import time
+from functools import cache, partial
 from typing import Annotated
 
 import typer
 
 from gpuseq.cli.options import EngineOptions, MeasureOptions
+
+COMPILING = "Compiling the kernels, which takes some seconds. They are then kept on disk."
 
 
 def demo(
@@ -20,6 +23,7 @@ def demo(
     from gpuseq import cdist
     from gpuseq.backends.choice import choose_backends
     from gpuseq.datasets import Normal, make_sequences
+    from gpuseq.simd.compiling import on_compiling
 
     X = make_sequences(
         count // 2,
@@ -37,11 +41,14 @@ def demo(
     cells = (len(X.set_sizes) ** 2 - int((X.lengths**2).sum())) // 2
     workers = choose_backends(engine.backend, engine.workers, cells)
     keywords["backend"] = engine.backend if engine.scheduler else workers[0].name
-    print("Loading the kernels; the first run compiles them, which takes some seconds.", flush=True)
-    cdist(X[:100], measure=measure, **keywords)
-    start = time.perf_counter()
-    distances = cdist(X, measure=measure, **keywords)
-    seconds = time.perf_counter() - start
+    if workers[0].on_gpu:
+        # CuPy does not tell whether it compiles a kernel or finds it on disk.
+        print("Loading the GPU's kernels.", flush=True)
+    with on_compiling(cache(partial(print, COMPILING, flush=True))):  # `cache` lets it print only once
+        cdist(X[:100], measure=measure, **keywords)
+        start = time.perf_counter()
+        distances = cdist(X, measure=measure, **keywords)
+        seconds = time.perf_counter() - start
     where = engine.scheduler or f"{workers[0].name}, {len(workers)} threads"
     rate = f"{cells / seconds / 1e9:.3g} G cells/s"
     print(f"{len(X):,} x {len(X):,} distances in {seconds:.3f} s on {where}: {rate}.\n")

@@ -10,13 +10,14 @@ import hashlib
 import pickle
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numba
+from numba.core import event
 
 from gpuseq.support.files import replacing
 
@@ -47,6 +48,19 @@ def inlined(function: Any = None, *, variant: object = None) -> Any:
         return numba.njit(**options)(_named(function, variant))
 
     return decorate if function is None else decorate(function)
+
+
+def on_compiling(notify: Callable[[], object]) -> AbstractContextManager:
+    """Within this context, call `notify` whenever a function is about to be compiled, not just loaded."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Listener())
 
 
 def _named(function: Callable, variant: object) -> Callable:
