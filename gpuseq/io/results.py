@@ -1,6 +1,8 @@
 """Write matrices, neighbours, matches and their ids for other programs and for spreadsheets."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, repeat
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpuseq.io.csv_output import as_text, write_csv
 
-_ENTRIES_AT_ONCE = 1 << 22
+_ENTRIES_AT_ONCE = 1 << 18
 
 
 def ids_path(array_path: Path) -> Path:
@@ -35,18 +37,31 @@ def write_ids(array_path: Path, row_ids: NDArray, column_ids: NDArray | None = N
 
 
 def write_matrix_csv(path: Path, matrix: NDArray, row_ids: NDArray, column_ids: NDArray) -> None:
+    """Arrow's CSV writer would go a column at a time, on one thread, which is slow for a wide matrix."""
     import pyarrow as pa
-    from pyarrow import csv
+    from pyarrow import compute
 
-    names = ["id", *map(as_text, column_ids.tolist())]
-    ids, step = _id_column(row_ids, guarded=True), max(1, _ENTRIES_AT_ONCE // len(names))
-    schema = pa.schema(
-        zip(names, [ids.type, *[pa.from_numpy_dtype(matrix.dtype)] * len(column_ids)], strict=True)
-    )
-    with csv.CSVWriter(path, schema) as writer:
-        for start in range(0, len(matrix), step):
-            columns = np.ascontiguousarray(matrix[start : start + step].T)
-            writer.write(pa.record_batch([ids[start : start + step], *columns], schema))
+    names = [str(name).encode() if isinstance(name, Real) else _quoted(name) for name in row_ids.tolist()]
+    width, threads = len(column_ids), pa.cpu_count()
+    step = max(1, _ENTRIES_AT_ONCE // max(width, 1))
+
+    def lines_from(start: int) -> bytes:
+        rows = matrix[start : start + step]
+        cells = pa.array(rows.ravel()).cast(pa.string())
+        lines = compute.binary_join(pa.ListArray.from_arrays(np.arange(len(rows) + 1) * width, cells), ",")
+        named = zip(names[start : start + step], lines.cast(pa.binary()).to_pylist(), strict=True)
+        return b"".join(name + b"," * bool(width) + line + b"\n" for name, line in named)
+
+    with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
+        file.write(b",".join(map(_quoted, ["id", *column_ids.tolist()])) + b"\n")
+        # A few parts at a time, so that a slow disk does not leave the whole text waiting in memory.
+        starts = range(0, len(matrix), step)
+        for first in range(0, len(starts), 4 * threads):
+            file.writelines(pool.map(lines_from, starts[first : first + 4 * threads]))
+
+
+def _quoted(name: Any) -> bytes:
+    return b'"%s"' % as_text(name).replace('"', '""').encode()
 
 
 def write_neighbors(

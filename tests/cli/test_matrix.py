@@ -8,11 +8,13 @@ import sys
 import time
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpuseq
+from gpuseq.io.results import write_matrix_csv
 from tests.command_line import refusal, run
 
 SEQUENCES = {"=1+1": [[1, 2], [3]], 'b, "c"': [[1], [3], [4]], "007": [[4, 5, 6]]}
@@ -40,6 +42,21 @@ def test_matrix_of_two_files_as_csv():
     assert (table["id"].tolist(), table["y"].tolist()) == (GUARDED, expected[:, 0].tolist())
     run("matrix x.json y.json --out d.npy --normalize none")
     assert pd.read_csv("d.ids.csv")["axis"].tolist() == ["row"] * 3 + ["column"]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_matrix_of_many_parts_as_csv(dtype):
+    matrix, ids = np.random.default_rng(0).random((3000, 900), dtype) ** 9, np.arange(3000) - 5
+    write_matrix_csv(Path("d.csv"), matrix, ids, ids[:900])
+    table = pd.read_csv("d.csv", index_col="id", engine="pyarrow")
+    assert (table.index.tolist(), list(map(int, table))) == (ids.tolist(), ids[:900].tolist())
+    assert (table.to_numpy(dtype) == matrix).all()
+
+
+@pytest.mark.parametrize(("shape", "text"), [((2, 0), '"id"\n0\n1\n'), ((0, 2), '"id","0","1"\n')])
+def test_an_empty_matrix_as_csv(shape, text):
+    write_matrix_csv(Path("d.csv"), np.zeros(shape), *map(np.arange, shape))
+    assert Path("d.csv").read_text() == text
 
 
 def test_a_number_in_one_file_matches_its_text_in_the_other():
@@ -108,6 +125,20 @@ def test_demo_finds_the_classes():
     printed = run("demo --count 600 --backend cpu").stdout
     assert "600 x 600 distances" in printed
     assert float(re.search(r"same class for ([\d.]+)%", printed)[1]) > 85
+
+
+def test_demo_says_that_it_is_compiling_only_when_it_is(monkeypatch):
+    assert "Compiling" not in run("demo --count 20 --backend numpy").stdout
+    for _ in range(2):
+        printed = run("demo --count 600 --backend cpu").stdout
+    assert "Compiling" not in printed
+
+    def with_new_kernels(*given, cdist=gpuseq.cdist, **named):
+        numba.njit(lambda: 1)()
+        return cdist(*given, **named)
+
+    monkeypatch.setattr(gpuseq, "cdist", with_new_kernels)
+    assert run("demo --count 600 --backend cpu").stdout.count("Compiling") == 1
 
 
 def test_info_names_each_back_end():
