@@ -1,5 +1,12 @@
 """Clustering: sequences come in, and a `Summary` of their clusters goes out.
 
-`pam` is k-medoids on a matrix, and `medoids` on any number of sequences. `methods` puts the algorithms
-behind one signature, `summary` runs one and describes its clusters, and `report` makes that a page.
+`fitting` holds `cluster`, which takes these steps:
+
+1. One of the `methods` fits clusters, with `kgroups`, `medoids` (and `pam`) or `linkage`. `distances` holds
+   the matrices and samples that all steps share.
+2. The result is a rule, in `segments`, that labels any sequence. `related` tells which get no cluster.
+3. `discrepancy`, `chance`, `stability` and `profiles` judge and describe the clusters.
+4. `summary` and `tables` put that in words, and `report` makes it a page.
+
+`consensus` finds a cluster's typical pathway, and `comparison` tests groups that the user gives.
 """

@@ -31,6 +31,7 @@ _WORTH_THREADS = 400
 
 Partitioner: TypeAlias = Callable[[Distances, Sequence[int], int], Iterable[NDArray]]
 """A method as trials run it: it takes sequences with their matrix, counts and a seed, and gives labels."""
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -83,17 +84,24 @@ def run_trials(
         found = partitioner(sequences, seen if sequences is real else counts, samples.seed)
         return [explained(sequences, labels) for labels in found]
 
-    def shuffles(count: int) -> list[Distances]:
-        return [Distances(dealt(real.X, rng), real.bulk, real.weights) for _ in range(count)]
+    def with_shuffles(count: int, *given: Distances) -> list[list[float]]:
+        collections = [
+            *given,
+            *(Distances(dealt(real.X, rng), real.bulk, real.weights) for _ in range(count)),
+        ]
+        # The matrices come first, one after another, as the engine has its own threads.
+        for collection in collections:
+            collection.matrix  # noqa: B018
+        return each(shares, collections, real)
 
     usual = min(max(_SHUFFLED_SETS // (len(real.X.set_sizes) + 1), _FEWEST_SHUFFLES), _USUAL_SHUFFLES)
-    own, *others = each(shares, [real, *shuffles(usual)])
+    own, *others = with_shuffles(usual, real)
     while True:
         trials = list(map(Trial, counts, own, zip(*others, strict=True)))
         chosen = choose_trial(trials, np.diff([0, *own]) / np.maximum(np.diff([1, *seen]), 1))
         if chosen.is_significant or not chosen.is_large or len(others) >= _MOST_SHUFFLES:
             return trials, chosen
-        others += each(shares, shuffles(2))
+        others += with_shuffles(2)
 
 
 def choose_trial(trials: list[Trial], gains: NDArray) -> Trial:
@@ -116,12 +124,10 @@ def dealt(X: Sequences, rng: np.random.RandomState) -> Sequences:
     return replaced(X, set_offsets=set_offsets, codes=codes)
 
 
-def each(work: Callable[[Distances], Result], collections: list[Distances]) -> list[Result]:
-    """`work` on each, side by side. Their matrices come first, as the engine has its own threads."""
-    for collection in collections:
-        collection.matrix  # noqa: B018
-    threads = thread_count(collections[0].bulk.get("workers"))
-    if threads == 1 or len(collections[0]) < _WORTH_THREADS:
-        return list(map(work, collections))
+def each(work: Callable[[Item], Result], items: list[Item], like: Distances) -> list[Result]:
+    """`work` on each item, on threads if work on the sequences of `like` would repay them."""
+    threads = thread_count(like.bulk.get("workers"))
+    if threads == 1 or len(like) < _WORTH_THREADS:
+        return list(map(work, items))
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, collections))
+        return list(pool.map(work, items))

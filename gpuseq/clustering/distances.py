@@ -84,9 +84,11 @@ class Samples:
 
     @cached_property
     def fitted(self) -> Distances:
-        """What k-groups is fitted on, and what resamples are drawn from."""
+        """What k-groups is fitted on, and what resamples are cut from. Its matrix is computed."""
         size = self._size or max(thresholds().clustering_sample, self._least)
-        return self.whole.sample(size, self.rng("fitted"))
+        sample = self.whole.sample(size, self.rng("fitted"))
+        sample.matrix  # noqa: B018
+        return sample
 
     @cached_property
     def tried(self) -> Distances:

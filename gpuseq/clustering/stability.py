@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.clustering.chance import Partitioner, each
-from gpuseq.clustering.distances import Distances, Samples
+from gpuseq.clustering.distances import Samples
 from gpuseq.clustering.segments import NOISE
 
 RESAMPLES, RESAMPLED_SHARE = 10, 0.8
@@ -21,13 +21,14 @@ def stabilities(
     """For each cluster of `labels`; 0 for one too small to be in any resample. `count` is the method's."""
     fitted, rng = samples.fitted, samples.rng("resamples")
     size = min(max(round(RESAMPLED_SHARE * len(fitted)), 1), samples.trial_size)
-    resamples = [fitted.part(np.sort(rng.permutation(len(fitted))[:size])) for _ in range(RESAMPLES)]
+    resamples = [np.sort(rng.permutation(len(fitted))[:size]) for _ in range(RESAMPLES)]
 
-    def matches(resample: Distances) -> NDArray:
+    def matches(rows: NDArray) -> NDArray:
+        resample = fitted.part(rows)
         (again,) = partitioner(resample, [count], samples.seed)
         return best_matches(labels[resample.rows], again, resample.weights, labels.max() + 1)
 
-    found = np.array(each(matches, resamples))
+    found = np.array(each(matches, resamples, fitted))
     return np.nansum(found, axis=0) / np.maximum(np.isfinite(found).sum(axis=0), 1)
 
 
