@@ -134,11 +134,41 @@ def test_the_time_spanned_costs_nothing(tmp_path):
     X = read_rows(tmp_path, f"p,0,{10**18},a / p,{10**15},{10**15},b")
     assert timed(X) == {"p": [(0, {"a"}), (10**15, {"a", "b"}), (10**15 + 1, {"a"})]}
     with pytest.raises(ValueError, match=r"sequence 'p' would have more sets than the limit.*stop empty"):
-        read_rows(tmp_path, f"p,2024-01-01,{date.max},a", period="day")
+        read_rows(tmp_path, f"p,0,{10**7},a", period=1)
 
 
 def test_a_result_past_memory_is_refused_before_it_is_made():
-    first, count = date(2000, 1, 1), 100_000
-    table = pd.DataFrame({"id": range(count), "start": first, "stop": first + timedelta(999_999), "item": 1})
+    first, count = date(2000, 1, 1), 400_000
+    table = pd.DataFrame({"id": range(count), "start": first, "stop": first + timedelta(249_999), "item": 1})
     with pytest.raises(MemoryError, match=r"100,000,000,000 sets.*longer period"):
         gpuseq.from_events(table, **NAMES, period="day")
+
+
+@pytest.mark.parametrize("period", [None, "month"])
+@pytest.mark.parametrize(
+    ("layout", "stop"),
+    [
+        *(("%Y-%m-%d", stop) for stop in ("9999-12-31", "2999-01-01", "2099-12-31", "2262-04-11")),
+        ("%Y-%m-%d 10:00:00", "9999-12-31 23:59:59"),
+        ("%d/%m/%Y", "31/12/4712"),
+        ("%Y%m%d", "29991231"),
+    ],
+)
+def test_a_date_that_stands_for_not_ended_is_no_stop(tmp_path, layout, stop, period):
+    rows = "p,{1:{0}},{4},a / p,{2:{0}},{3:{0}},b / p,{2:{0}},,c"
+    days = layout, date(2024, 1, 13), date(2024, 2, 14), date(2024, 3, 15)
+    given, empty = (timed(read_rows(tmp_path, rows.format(*days, own), period=period)) for own in (stop, ""))
+    assert given == empty
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "years"),
+    [("2020-01-01", "2118-12-31", 99), ("2097-05-01", "2099-12-31", 3), ("3000-01-01", "3001-01-01", 2)],
+)
+def test_a_long_lease_and_a_shifted_calendar_keep_their_stops(tmp_path, start, stop, years):
+    assert read_rows(tmp_path, f"p,{start},{stop},a", period="year").lengths[0] == years
+
+
+def test_a_stop_that_is_no_date_leaves_no_start_a_number(tmp_path):
+    with pytest.raises(ValueError, match="a stop or an origin is no such date"):
+        read_rows(tmp_path, "p,20240113,99999999,a / p,20240214,20240315,b")

@@ -43,6 +43,12 @@ _ONE_FORMAT = (
 )
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _MICROSECOND, _EPOCH = timedelta(microseconds=1), datetime(1970, 1, 1)
+# Databases give such dates to whatever has not ended yet. Three are the last days that smalldatetime in SQL
+# Server, nanoseconds in pandas and dates in old Oracle can hold.
+_LAST_DAYS = ["2079-06-06", "2262-04-11", "4712-12-31"]
+OPEN_ENDS = np.array(
+    [*_LAST_DAYS, "2099-12-31", "2100-01-01", "2199-12-31", "2999-12-31", "3000-01-01", "9999-12-31"], "M8[D]"
+)
 
 
 class Unreadable(ValueError):
@@ -73,6 +79,10 @@ def ranks(keys: NDArray) -> NDArray[np.int64]:
 def same_order(keys: NDArray, others: NDArray) -> bool:
     """Whether two readings of the same times give the same sets in the same order."""
     return np.array_equal(ranks(keys), ranks(others))
+
+
+def is_open_end(days: NDArray[np.datetime64]) -> NDArray[np.bool_]:
+    return np.isin(days, OPEN_ENDS) | (days >= np.datetime64("2999-01-01"))
 
 
 def period_numbers(days: NDArray[np.int64], period: str) -> NDArray[np.int64]:

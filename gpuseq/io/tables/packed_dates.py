@@ -9,15 +9,13 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.io.tables.dates import Dates, Unreadable, same_order
+from gpuseq.io.tables.dates import OPEN_ENDS, Dates, Unreadable, same_order
 
 # The layouts of dates with a year of four digits, and the shorter ones that ordinary numbers often fit.
 _CLOCKS = ("", "%H%M", "%H%M%S")
 _FULL = [day + clock for day in ("%Y%m%d", "%d%m%Y", "%m%d%Y") for clock in (*_CLOCKS, "%H")]
 _SHORT = ["%m%Y", *(day + clock for day in ("%d%m%y", "%m%d%y", "%y%m%d") for clock in _CLOCKS), "%V%G"]
 _RANGES = {"m": (1, 12), "d": (1, 31), "V": (1, 53), "H": (0, 23), "M": (0, 59), "S": (0, 59)}
-# Databases give this date to whatever has not ended yet.
-_OPEN_END = np.datetime64("9999-12-31")
 # Nothing below 010100, the first day of 2000, is a date with its day, month and year.
 _LOWEST = 10_100
 _SAMPLE = 500
@@ -136,7 +134,7 @@ def _dates(numbers: NDArray[np.int64], layout: str, any_day: bool = False) -> ND
     year = np.asarray(parts["Y"] if "Y" in parts else (parts["y"] + 31) % 100 + 1969)
     month = ((year - 1970) * 12 + parts["m"] - 1).astype("M8[M]")
     day = month.astype("M8[D]") + (parts["d"] - 1)
-    valid = (rest == 0) & (((year >= 1900) & (year < 2100)) | (day == _OPEN_END))
+    valid = (rest == 0) & (((year >= 1900) & (year < 2100)) | np.isin(day, OPEN_ENDS))
     valid &= any_day or day.astype("M8[M]") == month
     for letter, (low, high) in _RANGES.items():
         valid &= (parts[letter] >= low) & (parts[letter] <= high)

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from gpuseq.io.options import Options
 from gpuseq.io.tables.columns import BLANK, Column
-from gpuseq.io.tables.dates import period_numbers, period_starts, ranks
+from gpuseq.io.tables.dates import is_open_end, period_numbers, period_starts, ranks
 from gpuseq.io.tables.events import SKIP, Events, cell_in, cell_text, locate_in, one_for_each
 from gpuseq.io.tables.times import NUMBER_FORMATS, Times, read_columns
 from gpuseq.sequences import ragged
 from gpuseq.sequences.times import ORIGINS
 from gpuseq.support.text import excerpt
+
+_DAYS_TO_A_STAND_IN = 3652
 
 
 class Timeline:
@@ -102,12 +104,25 @@ class Timeline:
                 f"{cell_in(tables, 'stop', row)}). Pass {SKIP} to leave such rows out"
             )
         self._skip(ids, backward)
+        stand_ins = self._stand_ins(stops) & has_stop & self.kept
+        has_stop = has_stop & ~stand_ins
         notes["intervals"] = f"{count(self.kept):,}, of which {count(self.kept & ~has_stop):,} had no stop"
+        if stand_ins.any():
+            example = cell_in(tables, "stop", int(stand_ins.argmax()))
+            notes["intervals"] += f", counting {count(stand_ins):,} with a date such as {example}"
         notes["intervals"] += f"; skipped {wrong:,} with a stop before the start" * bool(wrong)
         owners, is_open = ids.codes[self.kept], ~has_stop[self.kept]
         stops = np.where(is_open, self.keys[0], stops[self.kept])
         stops[is_open] = _extremes(np.maximum, owners, stops, self._count)[owners[is_open]]
         self.keys.append(stops)
+
+    def _stand_ins(self, stops: NDArray) -> NDArray[np.bool_]:
+        """The stops that mean "not ended". Among starts that are nearly as late, they are ordinary days."""
+        if not self._scale.dated or not len(self.keys[0]):
+            return np.zeros(len(stops), bool)
+        far = stops > self.keys[0].max() + _DAYS_TO_A_STAND_IN
+        far[far] = is_open_end(stops[far].view("M8[D]"))
+        return far
 
     def _count_spans(self, owners: NDArray, span: float) -> None:
         """Periods of `span` days or units count from the origin, so that must be known before the sets."""

@@ -106,6 +106,12 @@ def read_columns(
     kinds = {(found[role].dated, found[role].in_days, found[role].doubt) for role in roles if role in found}
     if len(kinds) != 1 or (len(roles) > 1 and (found["time"].doubt or declared_order)):
         joint = read(roles, options)
+        # One stop such as 99999999 must not turn the starts from dates into numbers.
+        if "time" in found and found["time"].dated and not joint.in_days and not declared_order:
+            raise ValueError(
+                "the times are dates written as digits, but a stop or an origin is no such date: leave it "
+                "empty where there is none, or pass date_format='number' (--date-format) if all are numbers"
+            )
         counts = [np.count_nonzero(~_blanks(columns[role])) for role in roles]
         found |= zip(roles, map(joint.of, np.split(joint.ticks, np.cumsum(counts)[:-1])), strict=True)
     return dict.fromkeys(parts, found["time"].of([])) | found
