@@ -36,10 +36,12 @@ def pack(
         labels: A class label for each sequence. A pandas Series whose index holds just the
             sequences' ids, in any order, is matched by id; any other goes by position.
         times: A time for each set, nested like the sets: numbers or dates that never fall within a
-            sequence. They are kept as the time since the sequence's first set.
+            sequence. They are kept as the time since the sequence's first set. A mapping is matched by id,
+            and a Series as `labels` are.
     """
     if times is not None:
-        return with_given_times(pack(nested, ids, labels), times)
+        X = pack(nested, ids, labels)
+        return with_given_times(X, _by_id(times, X.ids) if X.explicit_ids or _is_series(nested) else times)
     if isinstance(nested, Sequences):
         return _renamed(nested, ids, labels)
     if hasattr(nested, "columns"):

@@ -80,6 +80,8 @@ def with_carried_times(X: Sequences, sequences: list) -> Sequences:
 def moments(values: list, name: str) -> Moments:
     """Numbers, dates or durations, all of one sort. Text must be an ISO date, such as 2024-01-31."""
     types = set(map(type, values)) - {type(None)}
+    if any(hasattr(kind, "start_time") or kind.__name__ == "NAType" for kind in types):
+        return moments(list(map(_without_pandas, values)), name)
     if not any(issubclass(kind, str | date | np.datetime64 | timedelta | np.timedelta64) for kind in types):
         if bad := [kind for kind in types if not issubclass(kind, Real | Decimal) or kind is bool]:
             raise TypeError(f"{name} must be numbers or dates; got a {bad[0].__name__}")
@@ -91,6 +93,11 @@ def moments(values: list, name: str) -> Moments:
     counts = stamps.view(np.int64)
     missing = np.isnat(stamps)
     return Moments(np.where(missing, np.nan, counts) if missing.any() else counts, _MICROSECONDS_A_DAY, dated)
+
+
+def _without_pandas(value: Any) -> Any:
+    """A Period's time is its start, and NA is missing."""
+    return None if type(value).__name__ == "NAType" else getattr(value, "start_time", value)
 
 
 def _stamp(value: Any, dated: bool, name: str) -> Any:

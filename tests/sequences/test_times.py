@@ -138,3 +138,14 @@ def test_bad_times_are_refused(times, message):
 def test_bad_origins_and_bounds_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call(pack(["ab"], times=[[5, 7]]))
+
+
+def test_a_series_of_times_is_matched_by_id():
+    sets, times = pd.Series({"x": "ab", "y": "cd"}), pd.Series({"y": [0, 5], "x": [0, 1]})
+    assert gpuseq.pack(sets, times=times).times.tolist() == [0, 1, 0, 5]
+
+
+def test_periods_count_from_their_starts_and_na_is_missing():
+    assert gpuseq.pack(["ab"], times=[pd.period_range("2024-01", periods=2, freq="M")]).times[1] == 31
+    with pytest.raises(ValueError, match="sequence 0, set 1 is missing"):
+        gpuseq.pack(["ab"], times=[[1, pd.NA]])
