@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from datetime import datetime, time, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
+from gpuseq.measure.hierarchy import written_path
 from gpuseq.support.text import item_name
 
 if TYPE_CHECKING:
@@ -100,4 +101,4 @@ def names(items: frozenset) -> list[str]:
 def node_name(node: Hashable) -> str:
     """An item or an ancestor. Those of `Hierarchy.from_table` are paths, and are written as such."""
     is_path = isinstance(node, tuple) and all(part is None or isinstance(part, str) for part in node)
-    return item_name(" / ".join(filter(None, node)) if isinstance(node, tuple) and is_path else node)
+    return item_name(written_path(node) if isinstance(node, tuple) and is_path else node)

@@ -14,7 +14,7 @@ from gpuseq.support.files import replacing
 from gpuseq.support.text import visible
 
 if TYPE_CHECKING:
-    from gpuseq import Sequences
+    from gpuseq import Hierarchy, Sequences
     from gpuseq.search.find import Matches
 
 
@@ -41,7 +41,7 @@ def find(
         checked_suffix(output, (".csv", ".parquet"), file, inputs.item_names, *options.files)
     X = inputs.read(file)
     keywords = options.item_keywords(X)
-    pattern = _pattern(sets, keywords["hierarchy"].expanded(X) if keywords["hierarchy"] else X, file)
+    pattern = _pattern(sets, X, keywords["hierarchy"], file)
     if options.files[0]:  # The file may weigh an item that only the pattern has.
         keywords = options.item_keywords(X, pattern)
     found = gpuseq.find(pattern[0], X, tolerance, within, **keywords, **engine.keywords())
@@ -53,17 +53,22 @@ def find(
     print(f"Found {len(found):,} of {len(X):,} sequences" + (f", and wrote them to {output}" * bool(output)))
 
 
-def _pattern(sets: list[str], X: "Sequences", file: Path) -> "Sequences":
+def _pattern(sets: list[str], X: "Sequences", hierarchy: "Hierarchy | None", file: Path) -> "Sequences":
     """The typed sets in the file's own items. One that the file lacks is likely a typing error."""
     from difflib import get_close_matches
 
     from gpuseq import pack
+    from gpuseq.measure.hierarchy import written_path
     from gpuseq.sequences.spelling import respelled
 
+    X = hierarchy.expanded(X) if hierarchy else X
     names = set(map(str, X.items))
+    if hierarchy:
+        nodes = [item for item in X.items if isinstance(item, tuple) and item]
+        names.update(map(written_path, nodes), (str(node[-1]) for node in nodes))
     pattern = respelled(pack([[_items(text, names) for text in sets]]), like=X.items)
     for item in pattern.items:
-        if item not in X.item_codes:
+        if item not in X.item_codes and (hierarchy is None or hierarchy.named(item) not in X.item_codes):
             hint = "".join(f"; did you mean {name!r}?" for name in get_close_matches(str(item), names, 1))
             print(f"warning: {file} has no item {item!r}{hint}", file=sys.stderr)
     return pattern

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpuseq.cli.options import option
+from gpuseq.cli.options import Encoding, option
 
 if TYPE_CHECKING:
     from gpuseq import Sequences
@@ -64,7 +64,7 @@ class InputOptions:
         bool | None,
         option("Input", "Whether columns given by position have a header.", "--header/--no-header"),
     ] = None
-    encoding: Annotated[str, _input("The encoding of text files, if it is not UTF-8.", "NAME")] = "utf-8"
+    encoding: Encoding = "utf-8"
     sheet: Annotated[str | None, _input("The sheet of a workbook.", "NAME")] = None
     item_names: Annotated[Path | None, _input("A file with a line 'id name' for each item.", "FILE")] = None
     raw_items: Annotated[bool, option("Input", "Keep items' numbers, not their names.", "--raw-items")] = (

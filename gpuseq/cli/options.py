@@ -14,21 +14,24 @@ if TYPE_CHECKING:
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Make each field of a dataclass parameter an option, and pass the command the filled dataclass."""
+    """Make each field of a dataclass parameter an option, and pass the command the filled dataclass.
+
+    A field that two dataclasses have is one option.
+    """
     parameters = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in parameters.items() if dataclasses.is_dataclass(p.annotation)
     }
-    flat = [p for name, p in parameters.items() if name not in groups]
-    flat += [p for group in groups.values() for p in inspect.signature(group).parameters.values()]
+    grouped = {p.name: p for group in groups.values() for p in inspect.signature(group).parameters.values()}
+    flat = [*(p for name, p in parameters.items() if name not in groups), *grouped.values()]
 
     @functools.wraps(command)
     def run(**values: Any) -> None:
         built = {
-            name: group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+            name: group(**{field.name: values[field.name] for field in dataclasses.fields(group)})
             for name, group in groups.items()
         }
-        command(**values, **built)
+        command(**{name: value for name, value in values.items() if name not in grouped}, **built)
 
     keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in flat]
     run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
@@ -38,6 +41,12 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def option(panel: str, help: str, *names: str, **settings: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
+
+
+Encoding = Annotated[
+    str,
+    option("Input", "The encoding of text files, if it is not UTF-8.", metavar="NAME", show_default=False),
+]
 
 
 @dataclasses.dataclass
@@ -58,6 +67,7 @@ class ItemOptions:
     prefixes: Annotated[
         str | None, option("Measure", "A code's ancestors are its first so many characters.", metavar="3,5")
     ] = None
+    encoding: Encoding = dataclasses.field(default="utf-8", compare=False)
 
     @property
     def files(self) -> tuple[Path | None, Path | None]:
@@ -98,7 +108,7 @@ class ItemOptions:
         columns = [] if self.levels is None else [name.strip() for name in self.levels.split(",")]
         if len(columns) == 1:
             raise ValueError("--levels takes the items' column and then the levels: product,type,department")
-        return read_hierarchy(self.hierarchy, columns, sequences)
+        return read_hierarchy(self.hierarchy, columns, sequences, self.encoding)
 
 
 @dataclasses.dataclass

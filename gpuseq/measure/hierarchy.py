@@ -40,7 +40,10 @@ class Hierarchy:
             )
         links: dict[Hashable, tuple] = {}
         for item, given in parents.items():
-            several = sorted(given, key=repr) if isinstance(given, list | set) else [given]
+            if isinstance(given, Mapping):
+                raise TypeError(f"from_parents takes each item's parent, but {item!r} has a nested mapping")
+            is_one = isinstance(given, Hashable) and not isinstance(given, frozenset)
+            several = [given] if is_one else sorted(as_list(given), key=repr)
             if own := tuple(parent for parent in several if not _is_blank(parent)):
                 links[item] = tuple(dict.fromkeys(links.get(item, ()) + own))
         try:
@@ -80,7 +83,11 @@ class Hierarchy:
         for own, *cells in zip(*_columns(frame, [item, *names[::-1]]), strict=True):
             path = tuple(None if _is_blank(cell) else cell for cell in cells)
             if not _is_blank(own) and paths.setdefault(own, path) != path:
-                raise ValueError(f"the table puts the item {own!r} under both {paths[own]} and {path}")
+                raise ValueError(
+                    f"the table puts the item {own!r} under both {paths[own]} and {path}. If both are right, "
+                    "give pairs of item and parent instead (Hierarchy.from_parents)"
+                )
+        _refuse_widest_first(set(paths.values()), names)
         links: dict[Hashable, tuple] = {}
         for child, path in paths.items():
             for depth in range(len(path), 0, -1):
@@ -109,6 +116,19 @@ class Hierarchy:
                 "codes as text, which also keeps 428.2 apart from 428.20"
             )
         return tuple(int(prefix) for prefix in self._prefixes_of(str(item)))  # type: ignore[call-overload]
+
+    def named(self, name: Hashable) -> Hashable:
+        """The node of a table that has this name, or this path as in "dairy / cheese"; or else the name."""
+        if not isinstance(name, str) or name in self.parents:
+            return name
+        nodes = [node for node in dict.fromkeys(chain(*self.parents.values())) if isinstance(node, tuple)]
+        paths = {node: written_path(node) for node in nodes if node}
+        found = [node for node, path in paths.items() if path == name]
+        found = found or [node for node in paths if str(node[-1]) == name]
+        if len(found) > 1:
+            shown = " and ".join(repr(paths[node]) for node in found[:2])
+            raise ValueError(f"{len(found):,} nodes are named {name!r}, such as {shown}: give a whole path")
+        return found[0] if found else name
 
     def expanded(self, X: Sequences) -> Sequences:
         """`X` with the ancestors of each item added to its set."""
@@ -142,6 +162,10 @@ class Hierarchy:
         return f"<Hierarchy of {len(self.parents):,} items and nodes>"
 
 
+def written_path(node: tuple) -> str:
+    return " / ".join(str(part) for part in node if part is not None)
+
+
 def as_hierarchy(value: Any) -> Hierarchy | None:
     if value is None or isinstance(value, Hierarchy):
         return value
@@ -149,6 +173,17 @@ def as_hierarchy(value: Any) -> Hierarchy | None:
         "hierarchy must be a gpuseq.Hierarchy, such as Hierarchy.from_parents({item: parent}); "
         f"got a {type(value).__name__}"
     )
+
+
+def _refuse_widest_first(paths: set[tuple], levels: list[str]) -> None:
+    """Tables often list the widest level first. Taken in that order, a department's items share no node."""
+    ends = {(path[0], path[-1]) for path in paths if path[0] is not None and path[-1] is not None}
+    widest, narrowest = (len({pair[end] for pair in ends}) for end in (0, 1))
+    if widest > max(2 * narrowest, len(ends) / 2, 8):
+        raise ValueError(
+            f"levels must run from the narrowest to the widest, but {levels[0]!r} has {narrowest:,} names "
+            f"and {levels[-1]!r} has {widest:,}: turn them round"
+        )
 
 
 def _is_blank(cell: object) -> bool:

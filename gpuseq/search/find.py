@@ -13,6 +13,7 @@ from gpuseq.measure import Measure, checked_span
 from gpuseq.measure.hierarchy import Hierarchy
 from gpuseq.pairwise import cdist
 from gpuseq.search.positions import best_matches
+from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import SequencesLike, pack, pack_argument
 from gpuseq.sequences.times import require_all_timed
 from gpuseq.support.limits import MAX_LENGTH
@@ -66,6 +67,7 @@ def find(
             Sequences with no times count their positions.
         item_weights: As in `Measure`, so that lacking one item costs more than lacking another.
         hierarchy: As in `Measure`. The pattern may then name an ancestor, which any item under it matches.
+            A node of a table goes by its name, or by its path as in "dairy / cheese".
 
     >>> found = find(["tea", {"milk", "jam"}], [["jam", "tea"], ["tea", "egg", {"milk", "jam", "egg"}]])
     >>> found.indices.tolist(), found.positions.tolist()
@@ -74,7 +76,8 @@ def find(
     limit = np.float32(_bounded("tolerance", tolerance))
     span = checked_span("within", within)
     measure = Measure(cost="containment", insert=0, item_weights=item_weights, hierarchy=hierarchy)
-    job = Job(pack_argument([pattern], "the pattern"), pack(X), measure)
+    sought, X = pack_argument([pattern], "the pattern"), pack(X)
+    job = Job(sought if hierarchy is None else _with_nodes(sought, X, hierarchy), X, measure)
     if span is not None:
         require_all_timed(job.Y, "within")
     engine: dict[str, Any] = {"backend": backend, "workers": workers, "progress": progress, "client": client}
@@ -86,6 +89,12 @@ def find(
     distances, positions = best_matches(job, rows, limit, span)
     order = np.argsort(distances, kind="stable")[: np.count_nonzero(distances <= limit)]
     return Matches(rows[order], distances[order], positions[order])
+
+
+def _with_nodes(pattern: Sequences, X: Sequences, hierarchy: Hierarchy) -> Sequences:
+    """A table's nodes are tuples, which a pattern may call by name."""
+    known = {item: item if item in X.item_codes else hierarchy.named(item) for item in pattern.items}
+    return pack([[set(map(known.__getitem__, members)) for members in pattern[0]]])
 
 
 def _bounded(name: str, value: Any) -> float:

@@ -89,3 +89,17 @@ def test_bad_hierarchies_are_refused(text, options, message):
     assert message in refusal(
         f"matrix visits.csv {COLUMNS} {options}" + " -o d.npy" * ("-o" not in options.split())
     )
+
+
+def test_find_names_the_nodes_of_a_table_in_any_encoding():
+    Path("h.csv").write_text("code,aisle,floor\n11,thé,up\n21,sel,up\n22,riz,up\n", "latin-1")
+    printed = run(
+        f"find visits.csv thé sel --hierarchy h.csv --levels code,aisle,floor --encoding latin-1 {COLUMNS}"
+    )
+    assert (printed.stdout.splitlines()[1].split(), printed.stderr) == (["a", "0", "0", "1"], "")
+
+
+def test_describe_counts_the_dates_that_stand_for_no_stop():
+    Path("drugs.csv").write_text("id,day,end,code\na,2024-01-01,9999-12-31,x\na,2024-02-01,,y\n")
+    printed = run(f"describe drugs.csv {COLUMNS} --stop end").stdout
+    assert "2 had no stop, counting 1 with a date such as 9999-12-31" in " ".join(printed.split())

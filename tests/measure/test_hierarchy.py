@@ -95,6 +95,7 @@ def test_it_is_saved_with_a_measure(tmp_path, hierarchy):
         (lambda: Hierarchy.from_parents({"a": "a"}), "cycle"),
         (lambda: Hierarchy.from_parents({k: (k + 1) % 50_000 for k in range(50_000)}), r"-> \.\.\. ->"),
         (lambda: Hierarchy.from_parents([("a", "b")]), "takes a mapping"),
+        (lambda: Hierarchy.from_parents({"dairy": {"cheese": "brie"}}), "nested mapping"),
         (lambda: Hierarchy.from_prefixes([]), "at least one length"),
         (lambda: Hierarchy.from_prefixes([0]), "length of a prefix"),
         (lambda: Hierarchy.from_prefixes([3]).ancestors(428.2), "read the codes as text"),
@@ -110,3 +111,32 @@ def test_it_is_saved_with_a_measure(tmp_path, hierarchy):
 def test_bad_hierarchies_are_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("several", [list, set, frozenset, np.array])
+def test_an_item_may_have_several_parents(several):
+    assert Hierarchy.from_parents({"aspirin": several(["N02", "B01"])}).ancestors("aspirin") == ("B01", "N02")
+
+
+def test_levels_from_the_widest_are_refused():
+    table = {
+        "item": range(90),
+        "shelf": np.arange(90) // 3,
+        "floor": np.arange(90) // 30,
+        "size": [*"SML"] * 30,
+    }
+    assert Hierarchy.from_table(table, item="item", levels=["size", "shelf"]).ancestors(4) == ((1, "M"), (1,))
+    with pytest.raises(ValueError, match="'floor' has 3 names and 'shelf' has 30"):
+        Hierarchy.from_table(table, item="item", levels=["floor", "shelf"])
+
+
+def test_a_pattern_names_the_nodes_of_a_table():
+    hierarchy = Hierarchy.from_table(PRODUCTS, item="product", levels=["type", "category"])
+
+    def holders(node):
+        return gpuseq.find([{node}], [[1], [2], [3], [4], [5]], hierarchy=hierarchy).indices.tolist()
+
+    assert holders("SOUP") == holders(("SOUP",)) == [0, 2, 3]
+    assert (holders("SOUP / SOUP"), holders("TOYS / MISC"), holders("HATS")) == ([2], [1], [])
+    with pytest.raises(ValueError, match="2 nodes are named 'MISC', such as 'SOUP / MISC' and 'TOYS / MISC'"):
+        holders("MISC")
