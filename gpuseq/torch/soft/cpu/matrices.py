@@ -7,7 +7,10 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.vectors import ALIGNMENT, prefetch
 from gpuseq.torch.soft.cpu.sweeps import Lanes, Pairs, Rows, lane_count, sweeps
+
+STEPS_AHEAD = 2
 
 
 class Matrices(NamedTuple):
@@ -23,6 +26,7 @@ class Matrices(NamedTuple):
 @cache
 def kernel(bits: int) -> Callable:
     LANES, helper, s = lane_count(bits), inlined(variant=bits), sweeps(bits)
+    LINE = 8 * ALIGNMENT // bits
     new_lanes, rows_in, scale_of, seat = s.new_lanes, s.rows_in, s.scale_of, s.seat
     locate, fetch, deliver, weigh_row, finish = s.locate, s.fetch, s.deliver, s.weigh_row, s.finish
     no_border, forward_row, no_flows, backward_row = s.no_border, s.forward_row, s.no_flows, s.backward_row
@@ -32,6 +36,18 @@ def kernel(bits: int) -> Callable:
         for lane in range(LANES):
             lag = lanes.lags[lane]
             lanes.origins[lane] = lanes.pairs[lane] * strides[0] + lag * (segment * strides[2] - strides[1])
+
+    @helper
+    def look_ahead(data: Matrices, lanes: Lanes, segment: int) -> None:
+        """Ask for the costs of a later step, and for the lines that the backward sweep will write.
+
+        The lanes hop among more rows than a processor's own prefetcher follows.
+        """
+        for j in range(0, segment, LINE):
+            for lane in range(LANES):
+                prefetch(data.costs, lanes.starts[lane] + j + STEPS_AHEAD * data.strides[1])
+            for lane in range(LANES if len(data.alignment) else 0):
+                prefetch(data.alignment, lanes.starts[lane] + j)
 
     @helper
     def solve_group(
@@ -53,6 +69,7 @@ def kernel(bits: int) -> Callable:
         for step in range(steps):
             locate(lanes, step, data.strides[1])
             fetch(rows.costs, 0, data.costs, lanes.starts, segment, data.strides[2])
+            look_ahead(data, lanes, segment)
             weigh_row(lanes, rows, pairs, step, segment, scale)
             own = matches if parked else matches[step * row :]
             border = forward_row(lanes, rows, step, segment, border, ups[step * row :], own)
@@ -60,7 +77,7 @@ def kernel(bits: int) -> Callable:
             if parked:
                 aim(lanes, in_alignment, segment)
                 locate(lanes, step, data.width)
-                deliver(own, 0, data.alignment, lanes, segment)
+                deliver(own, 0, data.alignment, lanes, rows, segment)
                 aim(lanes, data.strides, segment)
         if not len(ups):
             return
@@ -72,7 +89,7 @@ def kernel(bits: int) -> Callable:
             if parked:
                 fetch(own, 0, data.alignment, lanes.starts, segment, 1)
             flows = backward_row(lanes, rows, step, segment, flows, ups[step * row :], own)
-            deliver(own, 0, data.alignment, lanes, segment)
+            deliver(own, 0, data.alignment, lanes, rows, segment)
 
     @helper
     def clear_padding(data: Matrices, pair: int, n: int, m: int) -> None:

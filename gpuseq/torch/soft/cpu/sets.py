@@ -244,7 +244,7 @@ def kernel(bits: int) -> Callable:
         return matches
 
     @helper
-    def hand_back(data: Sets, index: ItemIndex, lanes: Lanes, laned: Laned, segment: int, steps: int) -> None:
+    def hand_back(data: Sets, index: ItemIndex, lanes: Lanes, rows: Rows, laned: Laned, segment: int, steps: int) -> None:
         """Take the group's gradients out of the lanes."""
         x, y, by_p, by_q = data.x, data.y, laned.row_features[-1], laned.column_features[-1]
         for lane in range(LANES):
@@ -266,7 +266,7 @@ def kernel(bits: int) -> Callable:
             return
         for step in range(steps):
             locate(lanes, step, data.strides[2])
-            deliver(laned.counts, step * segment * LANES, data.count_gradients, lanes, segment)
+            deliver(laned.counts, step * segment * LANES, data.count_gradients, lanes, rows, segment)
 
     @helper
     def solve_group(
@@ -301,7 +301,7 @@ def kernel(bits: int) -> Callable:
             flows = backward_row(lanes, rows, step, segment, flows, laned.ups[step * row :], alignment)
             matches += gradient_row(data, laned, alignment, step, segment)
         store(laned.upstream, 0, matches)
-        hand_back(data, index, lanes, laned, segment, steps)
+        hand_back(data, index, lanes, rows, laned, segment, steps)
 
     @compiled(variant=bits)
     def run(

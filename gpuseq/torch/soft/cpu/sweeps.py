@@ -162,18 +162,15 @@ def sweeps(bits: int) -> SimpleNamespace:
         """Lay out `count` values from each start. Those of the padding may be any of the array's."""
         first = load(starts, 0, LANES)
         if stride == 1 and not set_bits((first < 0) | (first > len(array) - count - BLOCK)):
-            for j in range(0, count, BLOCK):
-                into_lanes(laned, at + j * LANES, array, starts, j, LANES)
+            into_lanes(laned, at, array, starts, count, LANES)
             return
-        for lane in range(LANES):
-            for j in range(count):
-                laned[at + j * LANES + lane] = array[max(0, min(starts[lane] + j * stride, len(array) - 1))]
+        for place in range(count * LANES):
+            laned[at + place] = array[max(0, min(starts[place % LANES] + place // LANES * stride, len(array) - 1))]
 
     @helper
-    def deliver(laned: NDArray, at: int, array: NDArray, lanes: Lanes, segment: int) -> None:
-        """Write a laned row to the places that `locate` found."""
-        for j in range(0, segment, BLOCK):
-            out_of_lanes(laned, at + j * LANES, array, lanes.starts, lanes.ends, j, LANES)
+    def deliver(laned: NDArray, at: int, array: NDArray, lanes: Lanes, rows: Rows, segment: int) -> None:
+        """Write a laned row to the places that `locate` found. It may spoil `rows.costs`."""
+        out_of_lanes(laned, at, array, lanes.starts, lanes.ends, segment, rows.costs, LANES)
 
     @helper
     def power_of_two(biased_exponent: Any) -> Any:
