@@ -9,7 +9,7 @@
 //   COST_IN_TIME            from `cost`, `row(k)` and `column(k)`, which read a set's clock k
 #include "soft_sweeps.cuh"
 
-// One sequence of a pair. Its side has `count` sets in all, padding included, of which `first` is its first.
+// One sequence of a pair. Its side has `count` sets in all, of which `first` is its first.
 struct Sequence {
     const Count* features;  // `count` sizes, and then as many of each clock
     const int* offsets;     // set s is codes[offsets[s]] up to codes[offsets[s + 1]], in rising order
@@ -32,23 +32,22 @@ __device__ inline void for_common_items(const Sequence& x, int i, const Sequence
     }
 }
 
-// `counts` are the items' weights if SPARSE, and otherwise the intersections, laid out by the three strides.
+// `counts` are the items' weights if SPARSE, and otherwise the intersections, laid out by the two strides.
 // In the forward pass `upstream`, `shares` and all four results of the backward pass are null. Otherwise those
 // results start as zeros, and `by_count` alone may be null.
 extern "C" __global__ void __launch_bounds__(MOST_WARPS * WARP, 1) soft_sets(
-    const long long* x_sequences, const Count* x_features, const int* x_offsets, const int* x_codes, int x_count,
-    const long long* y_sequences, const Count* y_features, const int* y_offsets, const int* y_codes, int y_count,
-    const Count* __restrict__ counts, long long x_stride, long long y_stride, long long row_stride,
+    const long long* x_firsts, const Count* x_features, const int* x_offsets, const int* x_codes, int x_count,
+    const long long* y_firsts, const Count* y_features, const int* y_offsets, const int* y_codes, int y_count,
+    const Count* __restrict__ counts, long long row_stride, long long column_stride,
     const Count* upstream, Count* by_count, Count* by_x_size, Count* by_y_size, Count* matched,
     const long long* n, const long long* m, const double* insert, const double* erase, double* borders,
     Real* distances, Shares* shares, double gamma, int batch, int height, int width, int lanes) {
     Pair pair = own_pair(n, m, batch, height, width, lanes);
     const Count factor = upstream ? upstream[pair.index] : 1;
     if (factor == 0) pair.n = pair.m = 0;
-    const long long x_row = x_sequences[pair.index], y_row = y_sequences[pair.index];
-    const Sequence x{x_features, x_offsets, x_codes, x_count, int(x_row) * height};
-    const Sequence y{y_features, y_offsets, y_codes, y_count, int(y_row) * width};
-    const long long corner = x_row * x_stride + y_row * y_stride;
+    const Sequence x{x_features, x_offsets, x_codes, x_count, int(x_firsts[pair.index])};
+    const Sequence y{y_features, y_offsets, y_codes, y_count, int(y_firsts[pair.index])};
+    const long long corner = x.first * row_stride + y.first * column_stride;
 
     const auto common = [&](int i, int j) {
         if constexpr (!SPARSE) return counts[corner + i * row_stride + j];

@@ -21,7 +21,7 @@ BLOCK = 4
 def into_lanes(
     builder: Any, signature: Any, laned: Any, at: Any, array: Any, starts: Any, columns: Any, lanes: Any
 ) -> None:
-    """`laned[at + j * lanes + k] = array[starts[k] + j]`, for j below `columns` rounded up to whole blocks."""
+    """`laned[at + j * lanes + k] = array[starts[k] + j]`, for j below `columns`, in whole blocks."""
     count, piece = signature.args[-1].literal_value, ir.VectorType(_element(signature), BLOCK)
     rows = [builder.gep(array, [_entry(builder, starts, lane)]) for lane in range(count)]
     with _blocks(builder, columns.type(0), columns) as column:
@@ -56,7 +56,10 @@ def out_of_lanes(
         rows.append(builder.select(is_idle, spare, builder.gep(array, [_entry(builder, starts, lane)])))
         limits.append(end)
     ends_kind = ir.VectorType(columns.type, count)
-    earlier = builder.sub(builder.load(_address(builder, ends, I32(0), ends_kind), align=1, typ=ends_kind), ends_kind([1] * count))
+    earlier = builder.sub(
+        builder.load(_address(builder, ends, I32(0), ends_kind), align=1, typ=ends_kind),
+        ends_kind([1] * count),
+    )
     # As unsigned numbers, the idle lanes' -1 is the largest.
     least = call(builder, f"llvm.vector.reduce.umin.v{count}i64", columns.type, earlier)
     common = builder.and_(builder.add(least, least.type(1)), least.type(-BLOCK))
@@ -90,7 +93,9 @@ def _blocks(builder: ir.IRBuilder, start: ir.Value, stop: ir.Value) -> Iterator[
         yield column
 
 
-def _block(builder: ir.IRBuilder, laned: ir.Value, at: ir.Value, column: ir.Value, kind: Any) -> list[ir.Value]:
+def _block(
+    builder: ir.IRBuilder, laned: ir.Value, at: ir.Value, column: ir.Value, kind: Any
+) -> list[ir.Value]:
     """The addresses of a block's vectors."""
     first = builder.gep(laned, [builder.add(at, builder.mul(column, column.type(kind.count)))])
     return [_address(builder, first, I32(j * kind.count), kind) for j in range(BLOCK)]

@@ -101,9 +101,10 @@ class SetBatch:
         times = None if self.times is None else self.times[rows, :longest]
         return SetBatch(codes, self.sizes[rows, :longest], lengths, self.vocabulary, times)
 
-    def joined(self) -> "SetBatch":
-        """All sets, padding included, as one sequence."""
-        return SetBatch(self.codes, self.sizes.reshape(1, -1), self.lengths, self.vocabulary)
+    def joined(self, kept: Tensor | None = None) -> "SetBatch":
+        """All sets as one sequence: with the padding, or only the places `kept`, which leave out no other."""
+        times = None if self.times is None else _joined(self.times, kept)
+        return SetBatch(self.codes, _joined(self.sizes, kept), self.lengths, self.vocabulary, times)
 
     def pool(self, table: Tensor, mode: str = "sum") -> Tensor:
         """(batch, longest, width): for each set, the "sum" or "mean" of its items' rows in a table.
@@ -152,13 +153,19 @@ class DenseBatch(NamedTuple):
         lengths = self.lengths[rows]
         longest = _longest(lengths)
         times = None if self.times is None else self.times[rows, :longest]
-        return DenseBatch(self.values[rows, :longest], lengths, times)
+        return DenseBatch(self.values[:, :longest].index_select(0, rows), lengths, times)
 
-    def joined(self) -> "DenseBatch":
-        return DenseBatch(self.values.flatten(0, 1)[None], self.lengths)
+    def joined(self, kept: Tensor | None = None) -> "DenseBatch":
+        times = None if self.times is None else _joined(self.times, kept)
+        return DenseBatch(_joined(self.values, kept), self.lengths, times)
 
 
 Batch: TypeAlias = SetBatch | DenseBatch
+
+
+def _joined(padded: Tensor, kept: Tensor | None) -> Tensor:
+    flat = padded.flatten(0, 1)
+    return (flat if kept is None else flat.index_select(0, kept))[None]
 
 
 def _longest(lengths: Tensor) -> int:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -92,15 +92,27 @@ def _emit(operation: str, *operands: Any) -> str:
     return "Count(__int_as_float(0x7f800000))" if is_infinity else _OPERATIONS[operation].format(*operands)
 
 
+class _Sweeps(NamedTuple):
+    """What the two sweeps need of a batch of pairs. `dtype` is that of the distances."""
+
+    n: Tensor
+    m: Tensor
+    insert: Tensor
+    delete: Tensor
+    height: int
+    width: int
+    gamma: float
+    dtype: torch.dtype
+    align: bool
+
+
 def soft_distance(
     cost: Tensor, n: Tensor, m: Tensor, insert: Tensor, delete: Tensor, gamma: float, align: bool
 ) -> tuple[Tensor, Tensor]:
     batch, height, width = cost.shape
     alignment = cost.new_zeros(batch, height, width * align)
-    pairs = n, m, insert, delete
-    return _launch(
-        kernel(cost.dtype), [cost, alignment], pairs, height, width, gamma, cost.dtype, align
-    ), alignment
+    sweeps = _Sweeps(n, m, insert, delete, height, width, gamma, cost.dtype, align)
+    return _launch(kernel(cost.dtype), MOST_WARPS[cost.dtype], [cost, alignment], sweeps), alignment
 
 
 def fused_distances(tile: "Tile", terms: "Terms") -> Tensor:
@@ -109,71 +121,60 @@ def fused_distances(tile: "Tile", terms: "Terms") -> Tensor:
 
 def fused_gradients(tile: "Tile", terms: "Terms", upstream: Tensor, by_counts: bool) -> list[Tensor]:
     """As `cpu.fused_gradients`."""
-    shapes = (terms.counts.shape if by_counts else 0), terms.p.shape, terms.q.shape, len(upstream)  # type: ignore[union-attr]
-    results = [terms.p.new_zeros(shape) for shape in shapes]
+    counts = terms.counts.shape if by_counts and terms.counts is not None else 0
+    results = [terms.p.new_zeros(shape) for shape in (counts, terms.p.shape, terms.q.shape, len(upstream))]
     _launch_fused(tile, terms, [upstream.to(terms.p.dtype), *results])
     return results
 
 
 def _launch_fused(tile: "Tile", terms: "Terms", backward: list) -> Tensor:
-    def side(batch: Any, sequences: Tensor, sizes: Tensor, clocks: Tensor | None) -> list:
+    def side(own: Any, sequences: Tensor, sizes: Tensor, clocks: Tensor | None) -> list:
         features = sizes if clocks is None else torch.cat([sizes[None], clocks])
-        if not tile.is_sparse:
-            return [sequences, features, None, None, sizes.numel()]
-        offsets = torch.nn.functional.pad(batch.sizes.flatten().cumsum(0), (1, 0))
-        return [sequences, features, offsets.int(), batch.codes.int(), sizes.numel()]
+        offsets = codes = None
+        if tile.is_sparse:
+            offsets = torch.nn.functional.pad(own.sets.sizes.flatten().cumsum(0), (1, 0)).int()
+            codes = own.sets.codes.int()
+        return [own.starts[sequences], features, offsets, codes, sizes.numel()]
 
-    counts = terms.p.new_ones(tile.x.item_count) if terms.counts is None else terms.counts
-    own = [
+    pricing, gamma, _, dtype = tile.settings
+    counted_in, is_timed = terms.p.dtype, terms.row_clocks is not None
+    arguments = [
         *side(tile.x, tile.rows, terms.p, terms.row_clocks),
         *side(tile.y, tile.columns, terms.q, terms.column_clocks),
-        counts,
+        terms.p.new_ones(tile.x.sets.item_count) if terms.counts is None else terms.counts,
         *map(np.int64, tile.strides),
         *backward,
     ]
-    chosen = sets_kernel(
-        tile.pricing.cost, tile.dtype, terms.p.dtype, tile.is_sparse, terms.row_clocks is not None
-    )
-    pairs, align = (tile.n, tile.m, terms.insert, terms.delete), backward[0] is not None
-    return _launch(chosen, own, pairs, tile.x.longest, tile.y.longest, tile.gamma, tile.dtype, align)
+    shape, align = (tile.x.longest, tile.y.longest), backward[0] is not None
+    sweeps = _Sweeps(tile.n, tile.m, terms.insert, terms.delete, *shape, gamma, dtype, align)
+    chosen = sets_kernel(pricing.cost, dtype, counted_in, tile.is_sparse, is_timed)
+    return _launch(chosen, MOST_WARPS[counted_in], arguments, sweeps)
 
 
-def _launch(
-    chosen: runtime.Kernel,
-    own: list,
-    pairs: tuple[Tensor, Tensor, Tensor, Tensor],
-    height: int,
-    width: int,
-    gamma: float,
-    dtype: torch.dtype,
-    align: bool,
-) -> Tensor:
-    """The distances. A kernel takes its `own` arguments, and then those of the sweeps.
-
-    `pairs` are the lengths and prices: `n`, `m`, `insert` and `delete`.
-    """
-    insert, batch, lanes_needed = pairs[2], len(pairs[2]), math.ceil(width / COLUMNS)
+def _launch(chosen: runtime.Kernel, most_warps: int, own: list, sweeps: _Sweeps) -> Tensor:
+    """The distances. A kernel takes its `own` arguments, and then those of the sweeps."""
+    n, m, insert, delete, height, width, gamma, dtype, align = sweeps
+    batch, lanes_needed = len(n), math.ceil(width / COLUMNS)
     lanes, strips = min(WARP, lanes_needed), math.ceil(lanes_needed / WARP)
-    most_warps = min(MOST_WARPS[x.dtype] for x in own if isinstance(x, Tensor) and x.is_floating_point())
     warps = min(most_warps, strips, math.ceil(height / RUN), math.ceil(thresholds().soft_busy_warps / batch))
 
-    distances, shares = (
-        insert.new_empty(batch, dtype=dtype),
-        insert.new_empty(batch, height, width * align, 2, dtype=dtype),
-    )
+    distances = insert.new_empty(batch, dtype=dtype)
+    shares = distances.new_empty(batch, height, width * align, 2)
     borders = insert.new_empty(batch, height, 2 * (strips > 1))
-    given = [
-        x.detach().contiguous() if isinstance(x, Tensor) else x
-        for x in (*own, *pairs, borders, distances, shares)
-    ]
+    given = *own, n, m, insert, delete, borders, distances, shares
+    held = [x.detach().contiguous() if isinstance(x, Tensor) else x for x in given]
 
     # Torch frees memory in the order of its stream, so the temporaries may go as soon as this is queued.
     # Its device guard, unlike CuPy's, opens no context on the device that it goes back to.
     xp = runtime.cupy()
     with torch.cuda.device_of(insert), xp.cuda.Stream.from_external(runtime.torch_stream(insert)):
-        arguments = [
-            (runtime.from_torch(x) if x.numel() else None) if isinstance(x, Tensor) else x for x in given
-        ]
         grid = (math.ceil(batch / (WARP // lanes)),)
-        chosen(grid, warps * WARP, *arguments, np.float64(gamma), batch, height, width, lanes)
+        chosen(grid, warps * WARP, *map(_argument, held), np.float64(gamma), batch, height, width, lanes)
     return distances
+
+
+def _argument(value: Any) -> Any:
+    """An empty tensor goes as a null pointer."""
+    if not isinstance(value, Tensor):
+        return value
+    return runtime.from_torch(value) if value.numel() else None

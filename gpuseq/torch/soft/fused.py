@@ -31,12 +31,10 @@ def kernels_on(device: torch.device) -> ModuleType | None:
     return cpu if device.type == "cpu" else None
 
 
-def distances(
-    tile: Tile, insert: Tensor, delete: Tensor, weights: Tensor | None, kernels: ModuleType | None
-) -> Tensor:
+def distances(tile: Tile, insert: Tensor, delete: Tensor, kernels: ModuleType | None) -> Tensor:
     """(pairs,), by these kernels if they can take the tile."""
     with torch.autocast(tile.n.device.type, enabled=False):
-        terms = terms_of(tile, insert, delete, weights)
+        terms = terms_of(tile, insert, delete)
         times_learn = any(side is not None and side.requires_grad for side in terms[-2:])
         if kernels is None or times_learn or not (terms.p.numel() and terms.q.numel()):
             return unfused_distances(tile, terms)
@@ -50,7 +48,7 @@ class _Fused(torch.autograd.Function):
     def forward(ctx: Any, tile: Tile, kernels: ModuleType, *terms: Any) -> Tensor:
         ctx.tile, ctx.kernels = tile, kernels
         ctx.save_for_backward(*terms)
-        return kernels.fused_distances(tile, Terms(*terms)).to(tile.dtype)
+        return kernels.fused_distances(tile, Terms(*terms)).to(tile.settings.dtype)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple:

@@ -20,8 +20,7 @@ from gpuseq.torch.soft.checks import Lengths, checked_gamma
 from gpuseq.torch.soft.functional import checked_prices
 from gpuseq.torch.soft.inputs import Times, as_batch, comparable, with_comparable_times
 from gpuseq.torch.soft.set_costs import Pricing
-from gpuseq.torch.soft.tile import Tile
-from gpuseq.torch.soft.tiling import Pairing
+from gpuseq.torch.soft.tile import Pairing, Settings, Side, Tile, side_of
 from gpuseq.torch.soft.weighting import WeightedModule
 
 
@@ -156,14 +155,14 @@ class SoftEditDistance(WeightedModule):
             as_batch(a, lengths_a, times_a, "a", self.cost),
             as_batch(b, lengths_b, times_b, "b", self.cost),
         )
-        x, y, weights = self._prepared(x, y)
+        x, y, work = self._prepared(x, y)
         if len(x.lengths) != len(y.lengths):
             raise ValueError(
                 f"a has {len(x.lengths)} sequences and b has {len(y.lengths)}; cdist compares all pairs"
             )
-        distance = self._paired(x, y, weights)
+        distance = tiling.paired(work, x, y)
         if self.divergence:
-            distance = distance - (self._paired(x, x, weights) + self._paired(y, y, weights)) / 2
+            distance = distance - (tiling.paired(work, x, x) + tiling.paired(work, y, y)) / 2
         return self._normalized(distance, x.lengths, y.lengths)
 
     def cdist(
@@ -182,12 +181,11 @@ class SoftEditDistance(WeightedModule):
                 "lengths_b or times_b is given without b; those of a go in lengths_a and times_a"
             )
         x = as_batch(a, lengths_a, times_a, "a", self.cost)
-        x, y, weights = self._prepared(x, x if b is None else as_batch(b, lengths_b, times_b, "b", self.cost))
-        distances, cells = self._tiles(x, y, weights)
-        distance = tiling.all_pairs(distances, x, y, cells, mirrored=b is None and self._is_symmetric())
+        x, y, work = self._prepared(x, x if b is None else as_batch(b, lengths_b, times_b, "b", self.cost))
+        distance = tiling.all_pairs(work, x, y, mirrored=b is None and self._is_symmetric())
         if self.divergence:
-            own_x = distance.diagonal() if b is None else self._paired(x, x, weights)
-            own_y = own_x if b is None else self._paired(y, y, weights)
+            own_x = distance.diagonal() if b is None else tiling.paired(work, x, x)
+            own_y = own_x if b is None else tiling.paired(work, y, y)
             distance = distance - (own_x[:, None] + own_y) / 2
         return self._normalized(distance, x.lengths[:, None], y.lengths)
 
@@ -197,42 +195,31 @@ class SoftEditDistance(WeightedModule):
         one_price = bool(self.insert == self.delete) if are_numbers else self.insert is self.delete
         return self.kind == "partial" or (one_price and self.cost not in ASYMMETRIC_COSTS)
 
-    def _prepared(self, x: Batch, y: Batch) -> tuple[Batch, Batch, Tensor | None]:
-        """The two sides, checked against each other and with times just if they matter; and the weights."""
-        vocabulary = comparable(x, y)
+    def _prepared(self, x: Batch, y: Batch) -> tuple[Batch, Batch, tiling.Work]:
+        """The two sides, checked, and with times just if they matter; and how their tiles are computed."""
+        vocabulary, device = comparable(x, y), x.lengths.device
         if self._hierarchy is not None:
             _require_hierarchy(None if vocabulary is None else vocabulary.hierarchy, self._hierarchy)
-        return *with_comparable_times(x, y, self.is_timed), self._weights_for(vocabulary, x.item_count)
-
-    def _paired(self, x: Batch, y: Batch, weights: Tensor | None) -> Tensor:
-        distances, cells = self._tiles(x, y, weights)
-        return tiling.paired(distances, x, y, cells)
-
-    def _tiles(self, x: Batch, y: Batch, weights: Tensor | None) -> tuple[tiling.Distances, float]:
-        """The function that computes a tile of these two sides, and the most cells to give it."""
-        device, dense = (
-            x.lengths.device,
-            [side.values.dtype for side in (x, y) if isinstance(side, DenseBatch)],
+        dense = [side.values.dtype for side in (x, y) if isinstance(side, DenseBatch)]
+        settings = Settings(
+            Pricing(self.cost, self.universe, self.time_cost, self.window),
+            checked_gamma(self.gamma),
+            self._weights_for(vocabulary, x.item_count),
+            torch.float64 if torch.float64 in (dense or [self._precision.dtype]) else torch.float32,
         )
-        dtype = torch.float64 if torch.float64 in (dense or [self._precision.dtype]) else torch.float32
         kernels = fused.kernels_for(self.cost, device)
-        cells = tiling.budget(device, holds_cells=bool(dense) or kernels is None)
-        return partial(self._tile, weights, dtype, kernels), cells
+        work = tiling.Work(
+            partial(side_of, settings=settings, keeps_padding=kernels is None or device.type != "cpu"),
+            partial(self._distances, settings, kernels),
+            tiling.budget(device, holds_cells=bool(dense) or kernels is None),
+        )
+        return *with_comparable_times(x, y, self.is_timed), work
 
-    def _tile(
-        self,
-        weights: Tensor | None,
-        dtype: torch.dtype,
-        kernels: ModuleType | None,
-        x: Batch,
-        y: Batch,
-        pairing: Pairing,
+    def _distances(
+        self, settings: Settings, kernels: ModuleType | None, x: Side, y: Side, pairing: Pairing
     ) -> Tensor:
-        rows, columns = tiling.pairs_of(x, y, pairing)
-        n, m = x.lengths.index_select(0, rows), y.lengths.index_select(0, columns)
-        pricing = Pricing(self.cost, self.universe, self.time_cost, self.window)
-        tile = Tile(x, y, pairing, rows, columns, n, m, pricing, checked_gamma(self.gamma), dtype)
-        solve = partial(fused.distances, weights=weights, kernels=kernels)
+        tile, solve = Tile.of(x, y, pairing, settings), partial(fused.distances, kernels=kernels)
+        n, m = tile.n, tile.m
         insert, delete = checked_prices(self.insert, "insert", n), checked_prices(self.delete, "delete", n)
         if self.kind == "edit":
             return solve(tile, insert, delete)

@@ -1,15 +1,118 @@
 """A tile of pairs as the fused kernels see it, and its distances by plain torch, which define theirs."""
 
+from enum import Enum
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gpuseq.torch.batches import Batch, DenseBatch, SetBatch
-from gpuseq.torch.soft.checks import widest_float
+from gpuseq.torch.soft.checks import widest_float, within
 from gpuseq.torch.soft.functional import soft_edit_distance
 from gpuseq.torch.soft.set_costs import Pricing, clocks, intersections, relaxed_cost, set_sizes, timed_cost
-from gpuseq.torch.soft.tiling import Pairing
+
+
+class Pairing(Enum):
+    PAIRED = "x[i] against y[i]"
+    ALL = "each of x against each of y, row by row"
+    UPPER = "x[i] against y[j] for i <= j, row by row"
+    LISTED = "any pairs that a tile lists, each once"
+
+
+class Settings(NamedTuple):
+    """What all the tiles of one call share. `dtype` is that of the distances."""
+
+    pricing: Pricing
+    gamma: float
+    weights: Tensor | None
+    dtype: torch.dtype
+
+
+class Side(NamedTuple):
+    """Some sequences, made ready once for all the tiles that they are in.
+
+    Attributes:
+        sets: The padded batch, for paired tiles. For the others, all its sets joined in one sequence.
+        sizes: The `set_sizes` of those.
+        starts: The place of each sequence's first set among them.
+    """
+
+    sets: Batch
+    sizes: Tensor
+    starts: Tensor
+    lengths: Tensor
+    longest: int
+
+
+def side_of(batch: Batch, joined: bool, settings: Settings, keeps_padding: bool) -> Side:
+    """Joined sets can do without their padding, but counting the others makes the host wait for a device."""
+    lengths, longest, name = batch.lengths, batch.longest, settings.pricing.cost
+    if joined and not keeps_padding:
+        sets, starts = (
+            batch.joined(within(lengths, longest).flatten().nonzero()[:, 0]),
+            lengths.cumsum(0) - lengths,
+        )
+    else:
+        sets, starts = (
+            batch.joined() if joined else batch,
+            torch.arange(len(lengths), device=lengths.device) * longest,
+        )
+    # For close vectors p + q - 2c is mostly rounding error, which the square root magnifies.
+    working = widest_float(lengths.device) if name == "euclidean" else settings.dtype
+    if isinstance(sets, DenseBatch):
+        sets = sets._replace(values=sets.values.to(working))
+    weights = None if settings.weights is None else settings.weights.to(working)
+    with torch.autocast(lengths.device.type, enabled=False):
+        return Side(sets, set_sizes(name, sets, weights, working), starts, lengths, longest)
+
+
+def pairs_of(x: Side, y: Side, pairing: Pairing) -> tuple[Tensor, Tensor]:
+    """For each pair, its sequence of `x` and its sequence of `y`."""
+    height, width, device = len(x.lengths), len(y.lengths), x.lengths.device
+    if pairing is Pairing.UPPER:
+        rows, columns = torch.triu_indices(height, width, device=device)
+        return rows, columns
+    rows = torch.arange(height, device=device)
+    if pairing is Pairing.PAIRED:
+        return rows, rows
+    rows, columns = torch.meshgrid(rows, torch.arange(width, device=device), indexing="ij")
+    return rows.flatten(), columns.flatten()
+
+
+class Tile(NamedTuple):
+    """Pair k compares the `n[k]` sets of the sequence `rows[k]` of x with the `m[k]` of `columns[k]` of y."""
+
+    x: Side
+    y: Side
+    pairing: Pairing
+    rows: Tensor
+    columns: Tensor
+    n: Tensor
+    m: Tensor
+    settings: Settings
+
+    @classmethod
+    def of(cls, x: Side, y: Side, pairing: Pairing, settings: Settings) -> "Tile":
+        rows, columns = pairs_of(x, y, pairing)
+        n, m = x.lengths.index_select(0, rows), y.lengths.index_select(0, columns)
+        return cls(x, y, pairing, rows, columns, n, m, settings)
+
+    def swapped(self) -> "Tile":
+        """The same pairs in the same order, each from its sequence of `y` to that of `x`."""
+        pairing = Pairing.PAIRED if self.pairing is Pairing.PAIRED else Pairing.LISTED
+        return Tile(self.y, self.x, pairing, self.columns, self.rows, self.m, self.n, self.settings)
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.x.sets, SetBatch) and isinstance(self.y.sets, SetBatch)
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        """A pair's intersections start at the dot product of these with its two sequences' `starts`.
+
+        The first is also how far apart its rows are.
+        """
+        return self.y.sizes.shape[1], int(self.pairing is not Pairing.PAIRED)
 
 
 class Terms(NamedTuple):
@@ -18,7 +121,7 @@ class Terms(NamedTuple):
     Attributes:
         counts: The `intersections` of the tile. If it is sparse they are never stored, and this holds the
             item weights, or None.
-        p, q: (batch, longest), the `set_sizes` of the two sides.
+        p, q: The sizes of the two sides' sets.
         insert, delete: (pairs,), in the device's widest float type.
         row_clocks, column_clocks: The `clocks` of the two sides, or None if time does not matter.
     """
@@ -32,76 +135,36 @@ class Terms(NamedTuple):
     column_clocks: Tensor | None
 
 
-class Tile(NamedTuple):
-    """Pair k compares the `n[k]` sets of `x[rows[k]]` with the `m[k]` sets of `y[columns[k]]`."""
-
-    x: Batch
-    y: Batch
-    pairing: Pairing
-    rows: Tensor
-    columns: Tensor
-    n: Tensor
-    m: Tensor
-    pricing: Pricing
-    gamma: float
-    dtype: torch.dtype
-
-    @property
-    def is_sparse(self) -> bool:
-        return isinstance(self.x, SetBatch) and isinstance(self.y, SetBatch)
-
-    def swapped(self) -> "Tile":
-        """The same pairs in the same order, each from its sequence of `y` to that of `x`."""
-        pairing = Pairing.PAIRED if self.pairing is Pairing.PAIRED else Pairing.LISTED
-        return Tile(self.y, self.x, pairing, self.columns, self.rows, self.m, self.n, *self[-3:])
-
-    def intersections(self, weights: Tensor | None, dtype: torch.dtype) -> Tensor:
-        """(batch, n, m) for a paired tile, and otherwise (1, all sets of x, all sets of y)."""
-        x, y = (self.x, self.y) if self.pairing is Pairing.PAIRED else (self.x.joined(), self.y.joined())
-        return intersections(x, y, weights, dtype)
-
-    @property
-    def strides(self) -> tuple[int, int, int]:
-        """In contiguous intersections, how far apart the sequences of x, those of y, and the rows are."""
-        if self.pairing is Pairing.PAIRED:
-            return self.x.longest * self.y.longest, 0, self.y.longest
-        row = len(self.y.lengths) * self.y.longest
-        return self.x.longest * row, self.y.longest, row
-
-
-def terms_of(tile: Tile, insert: Tensor, delete: Tensor, weights: Tensor | None) -> Terms:
-    name, device = tile.pricing.cost, tile.n.device
-    # For close vectors p + q - 2c is mostly rounding error, which the square root magnifies.
-    working = widest_float(device) if name == "euclidean" else tile.dtype
-    x, y = (
-        side._replace(values=side.values.to(working)) if isinstance(side, DenseBatch) else side
-        for side in (tile.x, tile.y)
-    )
-    weights = None if weights is None else weights.to(working)
-    counts = weights if tile.is_sparse else tile._replace(x=x, y=y).intersections(weights, working)
-    p = set_sizes(name, x, weights, working)
-    q = p if tile.y is tile.x else set_sizes(name, y, weights, working)
+def terms_of(tile: Tile, insert: Tensor, delete: Tensor) -> Terms:
+    x, y, p, q = tile.x.sets, tile.y.sets, tile.x.sizes, tile.y.sizes
+    weights = None if tile.settings.weights is None else tile.settings.weights.to(p.dtype)
+    counts = weights if tile.is_sparse else intersections(x, y, weights, p.dtype)
     if x.times is None or y.times is None:
         return Terms(counts, p, q, insert, delete, None, None)
-    return Terms(counts, p, q, insert, delete, *clocks(tile.pricing, x.times, y.times, working))
+    return Terms(counts, p, q, insert, delete, *clocks(tile.settings.pricing, x.times, y.times, p.dtype))
 
 
 def unfused_distances(tile: Tile, terms: Terms) -> Tensor:
     """It makes a tensor of all the costs, and so has derivatives of any order, on any device."""
     counts, p, q, insert, delete, row, column = terms
-    c = tile.intersections(counts, p.dtype) if tile.is_sparse else counts
-    assert c is not None
-    down, across = (*c.shape[:2], 1), (len(c), 1, c.shape[2])
-    cost = relaxed_cost(
-        tile.pricing.cost, c, p.reshape(down), q.reshape(across), torch, tile.pricing.universe
-    )
+    pricing, gamma, _, dtype = tile.settings
+    c = intersections(tile.x.sets, tile.y.sets, counts, p.dtype) if tile.is_sparse else counts
+    cost = relaxed_cost(pricing.cost, c, p[:, :, None], q[:, None], torch, pricing.universe)
     if row is not None and column is not None:
-        row, column = row.reshape(len(row), *down), column.reshape(len(column), *across)
-        cost = timed_cost(cost, row.unbind(), column.unbind(), torch)
+        cost = timed_cost(cost, row[:, :, :, None].unbind(), column[:, :, None].unbind(), torch)
     if tile.pairing is not Pairing.PAIRED:
-        cost = cost.reshape(*p.shape, *q.shape).transpose(1, 2).flatten(0, 1)
+        cost = _padded(_padded(cost[0], tile.y, 1), tile.x, 0).transpose(1, 2).flatten(0, 1)
     if tile.pairing in (Pairing.UPPER, Pairing.LISTED):
-        cost = cost.index_select(0, tile.rows * len(q) + tile.columns)
-    return soft_edit_distance(
-        cost.to(tile.dtype), tile.n, tile.m, gamma=tile.gamma, insert=insert, delete=delete
-    )
+        cost = cost.index_select(0, tile.rows * len(tile.y.lengths) + tile.columns)
+    return soft_edit_distance(cost.to(dtype), tile.n, tile.m, gamma=gamma, insert=insert, delete=delete)
+
+
+def _padded(cost: Tensor, side: Side, axis: int) -> Tensor:
+    """`cost`, with its axis of a side's joined sets as the two axes (sequences, longest)."""
+    shape = len(side.lengths), side.longest
+    if cost.shape[axis] == 0 < shape[0] * shape[1]:
+        cost = torch.nn.functional.pad(cost.movedim(axis, -1), (0, 1)).movedim(-1, axis)
+    elif cost.shape[axis] == shape[0] * shape[1]:
+        return cost.unflatten(axis, shape)
+    places = side.starts[:, None] + torch.arange(side.longest, device=cost.device)
+    return cost.index_select(axis, places.flatten().clamp(max=cost.shape[axis] - 1)).unflatten(axis, shape)

@@ -5,14 +5,14 @@ A batch that fits one tile goes through whole, and its lengths are never read ba
 
 import math
 from collections.abc import Callable
-from enum import Enum
-from typing import TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gpuseq.support.thresholds import thresholds
 from gpuseq.torch.batches import Batch
+from gpuseq.torch.soft.tile import Pairing, Side, pairs_of
 
 # Cells in a tile: few enough for the cache of each CPU thread, and enough to fill a GPU.
 # A side then has at most 2**24 sets, whose ranks in time are exact in float32.
@@ -23,14 +23,12 @@ SPARSE_TILES = 32
 LEAST_LENGTH = 4
 
 
-class Pairing(Enum):
-    PAIRED = "x[i] against y[i]"
-    ALL = "each of x against each of y, row by row"
-    UPPER = "x[i] against y[j] for i <= j, row by row"
-    LISTED = "any pairs that a tile lists, each once"
+class Work(NamedTuple):
+    """`side(batch, joined)` makes sequences ready, and `distances` computes a tile of at most `cells`."""
 
-
-Distances: TypeAlias = Callable[[Batch, Batch, Pairing], Tensor]
+    side: Callable[[Batch, bool], Side]
+    distances: Callable[[Side, Side, Pairing], Tensor]
+    cells: float
 
 
 def budget(device: torch.device, holds_cells: bool) -> float:
@@ -43,51 +41,47 @@ def budget(device: torch.device, holds_cells: bool) -> float:
     return min(thresholds().soft_cpu_tile * shares, DEVICE_TILE)
 
 
-def pairs_of(x: Batch, y: Batch, pairing: Pairing) -> tuple[Tensor, Tensor]:
-    """For each pair, its sequence of `x` and its sequence of `y`."""
-    height, width, device = len(x.lengths), len(y.lengths), x.lengths.device
-    if pairing is Pairing.UPPER:
-        return tuple(torch.triu_indices(height, width, device=device))
-    rows = torch.arange(height, device=device)
-    if pairing is Pairing.PAIRED:
-        return rows, rows
-    return rows[:, None].expand(height, width).flatten(), torch.arange(width, device=device).repeat(height)
+def paired(work: Work, x: Batch, y: Batch) -> Tensor:
+    def tile(x: Batch, y: Batch) -> Tensor:
+        own = work.side(x, False)
+        return work.distances(own, own if y is x else work.side(y, False), Pairing.PAIRED)
 
-
-def paired(distances: Distances, x: Batch, y: Batch, cells: float) -> Tensor:
-    if _span(x) * max(y.longest, LEAST_LENGTH) <= cells:
-        return distances(x, y, Pairing.PAIRED)
-    groups = _similar(torch.maximum(x.lengths, y.lengths).clamp(min=LEAST_LENGTH).square(), cells)
-    found = torch.cat([distances(x.select(rows), y.select(rows), Pairing.PAIRED) for rows in groups])
+    if _span(x) * max(y.longest, LEAST_LENGTH) <= work.cells:
+        return tile(x, y)
+    groups = _similar(torch.maximum(x.lengths, y.lengths).clamp(min=LEAST_LENGTH).square(), work.cells)
+    found = torch.cat([tile(x.select(rows), y.select(rows)) for rows in groups])
     return found.index_select(0, torch.cat(groups).argsort())
 
 
-def all_pairs(distances: Distances, x: Batch, y: Batch, cells: float, mirrored: bool) -> Tensor:
+def all_pairs(work: Work, x: Batch, y: Batch, mirrored: bool) -> Tensor:
     """The matrix. If it is `mirrored`, `y` is `x` and the upper triangle gives the lower."""
 
-    def tile(x: Batch, y: Batch) -> Tensor:
+    def tile(x: Side, y: Side, on_diagonal: bool) -> Tensor:
         shape = len(x.lengths), len(y.lengths)
-        if not (mirrored and x is y):
-            return distances(x, y, Pairing.ALL).view(shape)
-        found = distances(x, y, Pairing.UPPER)
+        if not (mirrored and on_diagonal):
+            return work.distances(x, y, Pairing.ALL).view(shape)
+        found = work.distances(x, y, Pairing.UPPER)
         upper = found.new_zeros(shape).index_put(pairs_of(x, y, Pairing.UPPER), found)
         return upper + upper.triu(1).mT
 
-    if _span(x) * _span(y) <= cells:
-        return tile(x, y)
-    # Where one side is small, as a few prototypes are, the other takes the rest of the budget.
-    side = cells**0.5
-    groups_x = _similar(x.lengths.clamp(min=LEAST_LENGTH), max(side, cells / _span(y)))
-    groups_y = (
-        groups_x if mirrored else _similar(y.lengths.clamp(min=LEAST_LENGTH), max(side, cells / _span(x)))
-    )
-    parts_x = [x.select(rows) for rows in groups_x]
-    parts_y = parts_x if mirrored else [y.select(rows) for rows in groups_y]
+    def parts(batch: Batch, other: Batch) -> tuple[list[Side], Tensor]:
+        """The batch's parts, and the place of each of its sequences among theirs."""
+        # Where the other side is small, as a few prototypes are, this one takes the rest of the budget.
+        most = max(work.cells**0.5, work.cells / _span(other))
+        groups = _similar(batch.lengths.clamp(min=LEAST_LENGTH), most)
+        return [work.side(batch.select(rows), True) for rows in groups], torch.cat(groups).argsort()
+
+    if _span(x) * _span(y) <= work.cells:
+        own = work.side(x, True)
+        return tile(own, own if y is x else work.side(y, True), True)
+    parts_x, places_x = parts(x, y)
+    parts_y, places_y = (parts_x, places_x) if y is x else parts(y, x)
     tiles: list[list[Tensor]] = []
     for i, p in enumerate(parts_x):
-        tiles.append([tiles[j][i].mT if mirrored and j < i else tile(p, q) for j, q in enumerate(parts_y)])
-    found = torch.cat([torch.cat(row, 1) for row in tiles])
-    return found.index_select(0, torch.cat(groups_x).argsort()).index_select(1, torch.cat(groups_y).argsort())
+        tiles.append(
+            [tiles[j][i].mT if mirrored and j < i else tile(p, q, i == j) for j, q in enumerate(parts_y)]
+        )
+    return torch.cat([torch.cat(row, 1) for row in tiles]).index_select(0, places_x).index_select(1, places_y)
 
 
 def _span(batch: Batch) -> int:

@@ -15,6 +15,7 @@ import gpuseq
 from gpuseq import Hierarchy, Measure
 from gpuseq.torch import Collate, SoftEditDistance
 from gpuseq.torch.soft import cpu, cuda, fused
+from gpuseq.torch.soft.cpu import host
 from gpuseq.torch.soft.set_costs import TRACEABLE_COSTS
 from tests.emulator import emulated, require
 from tests.measure.test_timing import random_timed
@@ -120,7 +121,7 @@ def test_threads_change_no_distance_and_share_the_gradients(results, monkeypatch
         for threads in 4, 7:
             monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
             found.append(results(cpu, lambda side=side: soft.cdist(side[:30], side), list(soft.parameters())))
-        monkeypatch.setattr(cpu, "CELLS_PER_THREAD", 1 << 40)
+        monkeypatch.setattr(host, "CELLS_PER_THREAD", 1 << 40)
         alone = results(cpu, lambda side=side: soft.cdist(side[:30], side), list(soft.parameters()))
         monkeypatch.undo()
         assert_close(found, [alone] * 2, atol=1e-2, rtol=1e-3)

@@ -165,7 +165,9 @@ def sweeps(bits: int) -> SimpleNamespace:
             into_lanes(laned, at, array, starts, count, LANES)
             return
         for place in range(count * LANES):
-            laned[at + place] = array[max(0, min(starts[place % LANES] + place // LANES * stride, len(array) - 1))]
+            laned[at + place] = array[
+                max(0, min(starts[place % LANES] + place // LANES * stride, len(array) - 1))
+            ]
 
     @helper
     def deliver(laned: NDArray, at: int, array: NDArray, lanes: Lanes, rows: Rows, segment: int) -> None:
