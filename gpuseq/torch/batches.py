@@ -101,6 +101,9 @@ class SetBatch:
         times = None if self.times is None else self.times[rows, :longest]
         return SetBatch(codes, self.sizes[rows, :longest], lengths, self.vocabulary, times)
 
+    def parts(self, groups: list[Tensor]) -> list["SetBatch"]:
+        return list(map(self.select, groups))
+
     def joined(self, kept: Tensor | None = None) -> "SetBatch":
         """All sets as one sequence: with the padding, or only the places `kept`, which leave out no other."""
         times = None if self.times is None else _joined(self.times, kept)
@@ -135,7 +138,7 @@ class SetBatch:
 
 
 class DenseBatch(NamedTuple):
-    """Memberships or embeddings, (batch, longest, width) with zeros for padding, used like a `SetBatch`."""
+    """Memberships or embeddings, (batch, longest, width) with any padding, used like a `SetBatch`."""
 
     values: Tensor
     lengths: Tensor
@@ -149,11 +152,19 @@ class DenseBatch(NamedTuple):
     def item_count(self) -> int:
         return self.values.shape[2]
 
-    def select(self, rows: Tensor) -> "DenseBatch":
-        lengths = self.lengths[rows]
-        longest = _longest(lengths)
-        times = None if self.times is None else self.times[rows, :longest]
-        return DenseBatch(self.values[:, :longest].index_select(0, rows), lengths, times)
+    def parts(self, groups: list[Tensor]) -> list["DenseBatch"]:
+        """One gather makes them all, since the gradient of each gather is as large as the whole batch."""
+        lengths = [self.lengths[rows] for rows in groups]
+        places = [
+            rows[:, None] * self.longest + torch.arange(_longest(own), device=rows.device)
+            for rows, own in zip(groups, lengths, strict=True)
+        ]
+        gathered = self.values.flatten(0, 1).index_select(0, torch.cat([own.flatten() for own in places]))
+        values = gathered.split([own.numel() for own in places])
+        return [
+            DenseBatch(part.unflatten(0, at.shape), own, None if self.times is None else self.times.take(at))
+            for part, own, at in zip(values, lengths, places, strict=True)
+        ]
 
     def joined(self, kept: Tensor | None = None) -> "DenseBatch":
         times = None if self.times is None else _joined(self.times, kept)

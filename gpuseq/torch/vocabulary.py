@@ -80,8 +80,14 @@ def storable(item: Hashable) -> Hashable:
 
 
 def stored_items(items: Items) -> Tensor:
-    content = json.dumps({"version": VERSION, "items": [tagged(storable(item)) for item in items]}).encode()
+    content = f'{{"version": {VERSION}, "items": {_as_json(items)}}}'.encode()
     return torch.frombuffer(bytearray(hashlib.sha256(content).digest() + content), dtype=torch.uint8)
+
+
+@lru_cache(maxsize=2)
+def _as_json(items: Items) -> str:
+    """Some training loops ask for the `state_dict` at every step."""
+    return json.dumps([tagged(storable(item)) for item in items])
 
 
 def loaded_items(stored: Any) -> Items:

@@ -5,9 +5,8 @@ from collections.abc import Sized
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from gpuseq.torch.soft import ops, plain
+from gpuseq.torch.soft import ops
 from gpuseq.torch.soft.checks import (
     Lengths,
     at_least_float32,
@@ -82,9 +81,7 @@ def _solve(
         unmatched.append(delete.sum(1))
         cost, delete = cost - delete.to(cost.dtype)[:, :, None], delete.new_zeros(batch)
     align |= torch.is_grad_enabled() and (cost.requires_grad or insert.requires_grad or delete.requires_grad)
-    # A custom operator would silently drop the tangents of forward-mode differentiation.
-    route = ops if forward_ad._current_level < 0 else plain
-    distance, alignment = route.soft_distance(cost, n, m, insert, delete, checked_gamma(gamma), align)
+    distance, alignment = ops.route_for(cost)(cost, n, m, insert, delete, checked_gamma(gamma), align)
     return sum(unmatched, distance).to(cost.dtype) if unmatched else distance, alignment
 
 

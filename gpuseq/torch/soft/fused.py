@@ -12,14 +12,14 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from gpuseq.torch.soft import cpu, cuda
+from gpuseq.torch.soft.ops import is_watched
 from gpuseq.torch.soft.set_costs import TRACEABLE_COSTS
 from gpuseq.torch.soft.tile import Terms, Tile, terms_of, unfused_distances
 
 
 def kernels_for(cost: str, device: torch.device) -> ModuleType | None:
     """The module with the fused kernels, or None where torch must see every operation or none can run."""
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    if is_traced or forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+    if is_watched() or forward_ad._current_level >= 0:
         return None
     return kernels_on(device) if cost in TRACEABLE_COSTS else None
 

@@ -36,11 +36,9 @@ def as_batch(given: Tensor | SetBatch, lengths: Lengths, times: Times, name: str
     values = at_least_float32(given, name, "batch", "length", "width")
     batch, longest, _ = values.shape
     checked = checked_lengths(lengths, f"lengths_{name}", batch, longest, values.device)
-    if lengths is not None:
-        values = values.where(within(checked, longest)[:, :, None], 0)
     if cost not in EMBEDDING_COSTS:
         require(
-            (values >= 0) & (values <= 1),
+            ((values >= 0) & (values <= 1)).all(2) | ~within(checked, longest),
             f'the memberships of {name} must lie in [0, 1]; embeddings take cost="cosine" or "euclidean"',
         )
     if times is None:

@@ -1,10 +1,12 @@
 """The custom operator behind every soft distance, and its derivatives."""
 
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from gpuseq.torch.soft import cpu, cuda, plain
 
@@ -68,6 +70,33 @@ def _backward(ctx: Any, distance_grad: Tensor | None, alignment_grad: Tensor | N
 
 
 torch.library.register_autograd("gpuseq::soft_distance", _backward, setup_context=_remember)
+
+
+class _Direct(torch.autograd.Function):
+    """The operator without the dispatcher, which takes longer than a small batch's recurrence."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
+        output = implementation_for(inputs[0]).soft_distance(*inputs)
+        _remember(ctx, inputs, output)
+        return output
+
+    backward = staticmethod(_backward)
+
+
+def route_for(cost: Tensor) -> Callable[..., tuple[Tensor, Tensor]]:
+    """`soft_distance`, or what stands in for it under the transforms that are active."""
+    # A custom operator would silently drop the tangents of forward-mode differentiation.
+    if forward_ad._current_level >= 0:
+        return plain.soft_distance
+    return soft_distance if is_watched() or type(cost) is not Tensor or cost.is_meta else _Direct.apply
+
+
+def is_watched() -> bool:
+    """Whether torch is tracing or transforming the operations, and so must see each of them."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return True
+    return torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack() > 0
 
 
 def _scaled(alignment: Tensor, factors: Tensor) -> Tensor:

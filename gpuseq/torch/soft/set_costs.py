@@ -49,8 +49,8 @@ def relaxed_cost(name: str, c: Any, p: Any, q: Any, xp: Any, universe: int | Non
         together = squared < LEAST_SIZE * (1 + p)
         return xp.where(together, 0, xp.sqrt(xp.where(together, 1, squared)))
     # An empty set holds one reserved item: it is then at 0 from another such set, and at 1 from the rest.
-    p_empty, q_empty = p < LEAST_SIZE, q < LEAST_SIZE
-    c, p, q = xp.where(p_empty & q_empty, 1, c), xp.where(p_empty, 1, p), xp.where(q_empty, 1, q)
+    p_empty, q_empty = xp.where(p < LEAST_SIZE, 1.0, 0.0), xp.where(q < LEAST_SIZE, 1.0, 0.0)
+    c, p, q = c + p_empty * q_empty, p + p_empty, q + q_empty
     if universe is not None:
         return 1 - _lift(c, p, q, universe)
     return 1 - FORMULAS[name](c, p, q, _RootsTaken if name in ROOTED_COSTS else xp)
@@ -100,10 +100,12 @@ def set_sizes(name: str, side: Batch, weights: Tensor | None, dtype: torch.dtype
     if isinstance(side, DenseBatch):
         terms = side.values.square() if name in SQUARED_SIZES else side.values
         sizes = terms.sum(2) if weights is None else terms @ weights
+    elif weights is None:
+        sizes = side.sizes.to(dtype)
     else:
-        sizes = (
-            side.sizes.to(dtype) if weights is None else side.sum_rows(weights[:, None], side.codes)[:, :, 0]
-        )
+        # As a table, the weights would get their gradient by a sort of all the members.
+        one, own = weights.new_ones(1, 1), weights.index_select(0, side.codes)
+        sizes = side.sum_rows(one, torch.zeros_like(side.codes), own)[:, :, 0]
     if name not in ROOTED_COSTS:
         return sizes
     return sizes.clamp(min=LEAST_SIZE).sqrt().masked_fill(sizes < LEAST_SIZE, 0)
@@ -116,7 +118,7 @@ def intersections(a: Batch, b: Batch, weights: Tensor | None, dtype: torch.dtype
             return (a.values if weights is None else a.values * weights) @ b.values.mT
         return intersections(b, a, weights, dtype).mT
     # A set of `a` adds up one row for each of its items: that item's membership in each set of `b`.
-    keys, own_weights = _keys(a)[0], None if weights is None else weights[a.codes]
+    keys, own_weights = _keys(a)[0], None if weights is None else weights.index_select(0, a.codes)
     if isinstance(b, DenseBatch):
         return a.sum_rows(b.values.mT.flatten(0, 1), keys, own_weights)
     # Only items that both sides of a pair hold get a row. The others share row 0, which is all zeros.

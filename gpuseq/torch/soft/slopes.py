@@ -70,7 +70,7 @@ def _differentiated(emit: Emit, operation: str, *operands: Any) -> _Sloped:
         slopes = {
             key: _where(values[0], chosen.get(key, 0), otherwise.get(key, 0)) for key in chosen | otherwise
         }
-    elif operation not in ("less", "bitwise_and"):
+    elif operation != "less":
         for factor, operand in zip(_PARTIALS[operation](result, *values), operands, strict=True):
             for key, slope in operand.slopes.items():
                 slopes[key] = slopes[key] + slope * factor if key in slopes else slope * factor

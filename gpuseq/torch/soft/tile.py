@@ -9,6 +9,7 @@ from torch import Tensor
 from gpuseq.torch.batches import Batch, DenseBatch, SetBatch
 from gpuseq.torch.soft.checks import widest_float, within
 from gpuseq.torch.soft.functional import soft_edit_distance
+from gpuseq.torch.soft.ops import is_watched
 from gpuseq.torch.soft.set_costs import Pricing, clocks, intersections, relaxed_cost, set_sizes, timed_cost
 
 
@@ -48,15 +49,12 @@ def side_of(batch: Batch, joined: bool, settings: Settings, keeps_padding: bool)
     """Joined sets can do without their padding, but counting the others makes the host wait for a device."""
     lengths, longest, name = batch.lengths, batch.longest, settings.pricing.cost
     if joined and not keeps_padding:
-        sets, starts = (
-            batch.joined(within(lengths, longest).flatten().nonzero()[:, 0]),
-            lengths.cumsum(0) - lengths,
-        )
+        sets, starts = batch.joined(_places(within(lengths, longest))), lengths.cumsum(0) - lengths
     else:
-        sets, starts = (
-            batch.joined() if joined else batch,
-            torch.arange(len(lengths), device=lengths.device) * longest,
-        )
+        if isinstance(batch, DenseBatch):
+            batch = batch._replace(values=_zeroed(batch.values, ~within(lengths, longest)))
+        sets = batch.joined() if joined else batch
+        starts = torch.arange(len(lengths), device=lengths.device) * longest
     # For close vectors p + q - 2c is mostly rounding error, which the square root magnifies.
     working = widest_float(lengths.device) if name == "euclidean" else settings.dtype
     if isinstance(sets, DenseBatch):
@@ -64,6 +62,19 @@ def side_of(batch: Batch, joined: bool, settings: Settings, keeps_padding: bool)
     weights = None if settings.weights is None else settings.weights.to(working)
     with torch.autocast(lengths.device.type, enabled=False):
         return Side(sets, set_sizes(name, sets, weights, working), starts, lengths, longest)
+
+
+def _places(mask: Tensor) -> Tensor:
+    return mask.flatten().nonzero()[:, 0]
+
+
+def _zeroed(values: Tensor, padding: Tensor) -> Tensor:
+    """NaN in the padding would spread through the gradient of a product."""
+    if not values.is_cpu or is_watched():
+        return values.masked_fill(padding[:, :, None], 0)
+    # On the CPU, a mask that is broadcast is read one number at a time.
+    places = _places(padding)
+    return values.flatten(0, 1).index_fill(0, places, 0).view(values.shape) if len(places) else values
 
 
 def pairs_of(x: Side, y: Side, pairing: Pairing) -> tuple[Tensor, Tensor]:

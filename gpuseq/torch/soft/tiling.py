@@ -49,7 +49,8 @@ def paired(work: Work, x: Batch, y: Batch) -> Tensor:
     if _span(x) * max(y.longest, LEAST_LENGTH) <= work.cells:
         return tile(x, y)
     groups = _similar(torch.maximum(x.lengths, y.lengths).clamp(min=LEAST_LENGTH).square(), work.cells)
-    found = torch.cat([tile(x.select(rows), y.select(rows)) for rows in groups])
+    parts_x = x.parts(groups)
+    found = torch.cat(list(map(tile, parts_x, parts_x if y is x else y.parts(groups))))
     return found.index_select(0, torch.cat(groups).argsort())
 
 
@@ -69,7 +70,7 @@ def all_pairs(work: Work, x: Batch, y: Batch, mirrored: bool) -> Tensor:
         # Where the other side is small, as a few prototypes are, this one takes the rest of the budget.
         most = max(work.cells**0.5, work.cells / _span(other))
         groups = _similar(batch.lengths.clamp(min=LEAST_LENGTH), most)
-        return [work.side(batch.select(rows), True) for rows in groups], torch.cat(groups).argsort()
+        return [work.side(part, True) for part in batch.parts(groups)], torch.cat(groups).argsort()
 
     if _span(x) * _span(y) <= work.cells:
         own = work.side(x, True)

@@ -100,6 +100,8 @@ class WeightedModule(nn.Module):
                     f"the checkpoint weighs {len(saved):,} items and the module {len(held):,}. To match them "
                     "by item, make the module with item_weights=collate.weights(...)"
                 )
+        elif weights is not None and self._awaits_order:
+            self.weighed_items, self._awaits_order = None, False
         super()._load_from_state_dict(state, prefix, *rest)
 
 

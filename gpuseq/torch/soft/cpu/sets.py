@@ -16,6 +16,9 @@ from gpuseq.simd.vectors import load, select, splat, store
 from gpuseq.torch.soft.cpu.formulas import laned_cost_and_slopes, laned_cost_in_time
 from gpuseq.torch.soft.cpu.sweeps import Lanes, Pairs, Rows, lane_count, sweeps
 
+# Numba tests a signed index for counting from the end, which doubles the work of a short loop.
+_at = np.uintp
+
 
 class Side(NamedTuple):
     """The sets of one side of a tile, in flat arrays."""
@@ -59,6 +62,9 @@ class ItemIndex(NamedTuple):
     members: NDArray  # two numbers: the start and the stop of that sequence's members
     heads: NDArray  # for each item
     links: NDArray  # for each member of `x`
+    # Members of a sequence of `y` whose chains go on, and the next link of each.
+    found_members: NDArray
+    found_links: NDArray
 
 
 class Group(NamedTuple):
@@ -78,10 +84,10 @@ def _turn_to(index: ItemIndex, x: Side, start: int, stop: int) -> None:
     if index.members[0] == start and index.members[1] == stop:
         return
     for member in range(index.members[0], index.members[1]):
-        index.heads[np.uintp(x.codes[np.uintp(member)])] = -1
+        index.heads[_at(x.codes[_at(member)])] = -1
     for member in range(start, stop):
-        item = np.uintp(x.codes[np.uintp(member)])
-        index.links[np.uintp(member)], index.heads[item] = index.heads[item], member
+        item = _at(x.codes[_at(member)])
+        index.links[_at(member)], index.heads[item] = index.heads[item], member
     index.members[0], index.members[1] = start, stop
 
 
@@ -95,29 +101,36 @@ def kernel(bits: int) -> Callable:
 
     @helper
     def visit_common_items(data: Sets, group: Group, cells: NDArray, back: bool) -> None:
-        """Add each common item's weight to its cell or, going `back`, each cell to its items' gradients."""
+        """Add each common item's weight to its cell or, going `back`, each cell to its items' gradients.
+
+        Whether an item is common, and how often, is too random for the processor to predict. So each round
+        takes one step along every chain that goes on, and keeps those without a branch.
+        """
         x, y, lanes, index, segment = data.x, data.y, group.lanes, group.items, group.segment
+        members, links, per_segment = index.found_members, index.found_links, 1 / max(segment, 1)
         for lane in range(LANES):
             if lanes.lags[lane] or not lanes.heights[lane]:
                 continue
-            pair = lanes.pairs[lane]
+            pair, found = lanes.pairs[lane], 0
             top, left = x.firsts[pair], y.firsts[pair]
             _turn_to(index, x, x.offsets[top], x.offsets[top + lanes.heights[lane]])
-            # Numba tests a signed index for wrapping round, which would double the work of this loop.
             for member in range(y.offsets[left], y.offsets[left + group.pairs.m[pair]]):
-                item = np.uintp(y.codes[np.uintp(member)])
-                link = index.heads[item]
-                if link < 0:
-                    continue
-                j = y.owners[member] - left
-                column = j * LANES + lane + (0 if j < segment else j // segment)
-                while link >= 0:
-                    cell = np.uintp(column + (x.owners[link] - top) * segment * LANES)
+                link = index.heads[_at(y.codes[_at(member)])]
+                members[_at(found)], links[_at(found)] = member, link
+                found += link >= 0
+            while found:
+                waiting, found = found, 0
+                for k in range(waiting):
+                    member, link = members[k], links[k]
+                    i, j, item = x.owners[_at(link)] - top, y.owners[_at(member)] - left, y.codes[_at(member)]
+                    cell = (i * segment + j) * LANES + lane + int((j + 0.5) * per_segment)
                     if back:
-                        data.count_gradients[item] += cells[cell]
+                        data.count_gradients[_at(item)] += cells[_at(cell)]
                     else:
-                        cells[cell] += data.counts[item]
-                    link = index.links[link]
+                        cells[_at(cell)] += data.counts[_at(item)]
+                    link = index.links[_at(link)]
+                    members[_at(found)], links[_at(found)] = member, link
+                    found += link >= 0
 
     @helper
     def lay_out(data: Sets, group: Group, laned: Laned) -> None:
@@ -199,9 +212,9 @@ def kernel(bits: int) -> Callable:
             pair, lag = lanes.pairs[lane], lanes.lags[lane]
             top, left = x.firsts[pair], y.firsts[pair] + lag * segment
             for i in range(lanes.heights[lane]):
-                x.size_gradients[np.uintp(top + i)] += by_p[np.uintp((i + lag) * LANES + lane)]
+                x.size_gradients[_at(top + i)] += by_p[_at((i + lag) * LANES + lane)]
             for j in range(lanes.columns[lane]):
-                y.size_gradients[np.uintp(left + j)] += by_q[np.uintp(j * LANES + lane)]
+                y.size_gradients[_at(left + j)] += by_q[_at(j * LANES + lane)]
             if lanes.heights[lane]:
                 data.matches[pair] += laned.upstream[lane]
         if not len(data.count_gradients):
@@ -253,7 +266,8 @@ def kernel(bits: int) -> Callable:
         data: Sets, pairs: Pairs, gamma: float, order: NDArray, groups: NDArray, room: NDArray, laned: Laned
     ) -> None:
         heads = np.full(len(data.counts) if len(data.x.offsets) else 0, -1, np.int32)
-        index = ItemIndex(np.zeros(2, np.int64), heads, np.empty(len(data.x.codes), np.int32))
+        links, found = np.empty(len(data.x.codes), np.int32), np.empty((2, len(data.y.codes) + 1), np.int32)
+        index = ItemIndex(np.zeros(2, np.int64), heads, links, found[0], found[1])
         solve_groups(data, (pairs, new_lanes(), rows_in(room), index), laned, order, groups, scale_of(gamma))
 
     return run

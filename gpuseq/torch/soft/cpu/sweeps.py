@@ -195,18 +195,18 @@ def sweeps(bits: int) -> SimpleNamespace:
         gap_mantissa = exp2(load(lanes.gap_fractions, 0, LANES))
         gap_exponent = load(lanes.gap_exponents, 0, LANES) - ROUNDER_BITS
         remaining, factor = columns_at(lanes, step), real(-scale)
-        held = remaining >= 0
+        spoiling = splat(0, real, LANES)
         for at in range(0, segment * LANES, LANES):
             cost = select(remaining > 0, load(rows.costs, at, LANES), highest)
             remaining -= 1
-            held &= cost >= lowest
+            spoiling = select(cost >= lowest, spoiling, 1)
             cost = minimum(cost, highest)
             # The product is never rounded: it may be large, and its fraction matters.
             rounded = fma(cost, factor, ROUNDER)
             fraction = fma(cost, factor, splat(ROUNDER, real, LANES) - rounded)
             store(rows.costs, at, exp2(fraction) * gap_mantissa)
             store(rows.weight_exponents, at, bitcast(rounded, whole) + gap_exponent)
-        spoiled = set_bits(held) ^ ((1 << LANES) - 1)
+        spoiled = set_bits(spoiling > 0)
         while spoiled:
             if lanes.heights[lowest_bit(spoiled)]:
                 pairs.distances[lanes.pairs[lowest_bit(spoiled)]] = math.nan
