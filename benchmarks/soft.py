@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import gpuseq
-from benchmarks.common import best_seconds, hardware, load, markdown
+from benchmarks.common import best_seconds, hardware, markdown, real
 from gpuseq.torch import Collate, SoftEditDistance, soft_edit_distance
 from gpuseq.torch.soft import cpu, cuda, fused, ops
 from tests.soft_reference import scalar_loop
@@ -21,7 +21,7 @@ from tests.soft_reference import scalar_loop
 SHAPES = [(16, 30), (64, 30), (256, 30), (256, 33), (4096, 30), (8, 200), (256, 200), (1, 1000)]
 GPU_SHAPES = [(65_536, 32), (8192, 128), (4096, 200), (512, 512), (128, 1024), (1, 3000)]
 GAMMA = 0.1
-REAL, BATCH, WIDTH = ("tms", "tafeng", "retail"), 192, 64
+REAL, BATCH, WIDTH = ("TMS", "MathOverflow", "retail"), 192, 64
 
 
 def differentiate(distance, cost):
@@ -89,7 +89,11 @@ def on_gpu(quick):
         seconds = best_seconds(finished, 0, 1) if quick else best_seconds(finished)
         return {"case": case, "seconds": seconds, "G cells/s": cells / seconds / 1e9, "error": error}
 
-    distance, chance, rows = partial(soft_edit_distance, gamma=GAMMA), torch.Generator(device).manual_seed(0), []
+    distance, chance, rows = (
+        partial(soft_edit_distance, gamma=GAMMA),
+        torch.Generator(device).manual_seed(0),
+        [],
+    )
     for batch, length in [(5, 9), (1, 130)] if quick else GPU_SHAPES:
         cost = torch.rand(batch, length, length, device=device, generator=chance, requires_grad=True)
 
@@ -105,7 +109,9 @@ def on_gpu(quick):
     for name, made in module_cases(X).items():
         run, expected = partial(gradient_of, *made(device), cuda), gradient_of(*made("cpu"), cpu)
         error = ((run().cpu() - expected).abs().max() / expected.abs().max()).item()
-        rows.append(row(f"SoftEditDistance.cdist, {len(X):,} sequences of {name}", run, X.lengths.sum() ** 2, error))
+        rows.append(
+            row(f"SoftEditDistance.cdist, {len(X):,} sequences of {name}", run, X.lengths.sum() ** 2, error)
+        )
     return rows
 
 
@@ -131,13 +137,13 @@ def operator_table():
 
 def module_table():
     collections = {"generated": generated(BATCH)}
-    collections |= {name: X[:BATCH] for name in REAL if (X := load(name)) is not None}
+    collections |= {name: X[:BATCH] for name, X in real(*REAL).items()}
     rows = []
     for name, X in collections.items():
         cells, speeds = X.lengths.sum() ** 2, []
         for made in module_cases(X).values():
             runs = [partial(gradient_of, *made("cpu"), kernels) for kernels in (cpu, None)]
-            ours, unfused = (cells / best_seconds(run, 0.3, 3) for run in runs)
+            ours, unfused = (cells / best_seconds(run, 0.3) for run in runs)
             speeds.append(f"{ours / 1e6:,.0f} ({ours / unfused:.1f}x)")
         rows.append([name, *speeds])
     return markdown(["data", *module_cases(generated(1))], rows)
@@ -148,7 +154,7 @@ def main():
     numba.set_num_threads(1)
     torch.manual_seed(0)
     print(f"M cells/s, with gpuseq's lead in brackets; {hardware()}\n\n{operator_table()}\n")
-    print(f"SoftEditDistance.cdist of {BATCH} sequences: M cells/s of the whole matrix, with the gain from fusing")
+    print(f"SoftEditDistance.cdist of {BATCH} sequences: M cells/s of the whole, with the gain from fusing")
     print(f"\n{module_table()}")
 
 

@@ -20,7 +20,7 @@ _JOINING = frozenset({"cat", "concat", "concatenate"})
 class Pooled(Tensor):
     """What `SetBatch.pool` returns: a (batch, longest, width) tensor like any other, with two attributes.
 
-    Whatever is computed from it with three axes is `Pooled` too.
+    Whatever is computed from it is `Pooled` too, as long as it has a vector for each set.
 
     Attributes:
         set_lengths: The lengths without padding. None after an operation that may have moved the padding,
@@ -81,8 +81,10 @@ def _as_torch_checks_them(func: Any, args: Any) -> Any:
 
 def _carried(result: Any, name: str, given: list) -> Any:
     """`result`, with the lengths and times of the `given` arguments if the operation keeps them."""
-    if type(result) is not Tensor or result.ndim != 3 or not result.is_floating_point():
+    if type(result) is not Tensor or result.ndim < 2 or not result.is_floating_point():
         return result
+    if result.ndim != 3:
+        return pooled(result, None, None) if _holds_every_set(result, name, given) else result
     sources = [part for part in given if isinstance(part, Pooled) and part.set_lengths is not None]
     if sources and name == "__getitem__" and sources[0] is given[0]:
         return pooled(result, *_indexed(sources[0], given[1]))
@@ -90,6 +92,13 @@ def _carried(result: Any, name: str, given: list) -> Any:
     if alike and name not in _REARRANGING and all(own.set_lengths is alike[0].set_lengths for own in alike):
         return pooled(result, alike[0].set_lengths, alike[0].set_times)
     return pooled(result, None, None)
+
+
+def _holds_every_set(result: Tensor, name: str, given: list) -> bool:
+    """Whether a result with other than three axes may be reshaped into a padded batch again."""
+    if result.ndim > 3 or name in ("view", "reshape", "flatten"):
+        return True
+    return any(isinstance(part, Pooled) and part.ndim == 2 and len(part) == len(result) for part in given)
 
 
 def _indexed(source: Any, index: Any) -> tuple[Tensor | None, Tensor | None]:

@@ -34,7 +34,7 @@ def test_the_gpu_benchmark_runs(xp, tmp_path, monkeypatch):
         "clean",
     ]
     assert list(results.values()).count("FAILED") == 1
-    for part in "parity", "cdist", "mean_distances", "exact 10-NN", "soft distance":
+    for part in "parity", "cdist", "mean_distances", "exact 10-NN", "soft distance", "SoftEditDistance":
         assert f"| {part}" in (tmp_path / "gpu.md").read_text()
     assert benchmark.main(["--watched"]) == 0
 

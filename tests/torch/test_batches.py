@@ -161,6 +161,8 @@ def test_the_padding_of_pooled_vectors_is_never_scored(change, rows):
         lambda v: torch.cat([v, v]),
         lambda v: nn.Conv1d(4, 4, 1)(v.mT).mT,
         lambda v: v.reshape(2, 6, 4).reshape(4, 3, 4),
+        lambda v: nn.BatchNorm1d(4)(v.flatten(0, 1)).view(4, 3, 4),
+        lambda v: v.unflatten(2, (2, 2)).sum(3),
     ],
 )
 def test_pooled_vectors_whose_padding_may_have_moved_need_their_lengths(change):
@@ -168,6 +170,11 @@ def test_pooled_vectors_whose_padding_may_have_moved_need_their_lengths(change):
     with pytest.raises(ValueError, match="pass lengths_a"):
         by_angle.cdist(vectors)
     assert by_angle.cdist(vectors, lengths_a=[1] * len(vectors)).isfinite().all()
+
+
+def test_one_sequence_or_a_summary_of_pooled_vectors_is_a_plain_tensor():
+    vectors = collate(X).pool(torch.randn(5, 4))
+    assert {type(vectors[1, :1][None]), type(vectors.mean(1)), type(vectors.sum())} == {torch.Tensor}
 
 
 def test_a_slice_of_the_sets_shortens_the_lengths():
