@@ -26,6 +26,8 @@ from gpuseq.support.thresholds import thresholds
 
 _GROWING_ROUNDS, _SETTLING_ROUNDS = 10, 3
 _FEWEST_VOTERS, _MOST_CANDIDATES = 30, 100
+_SETTLING_SAMPLE = 8
+"""A centre that has stopped growing settles on a sample that is this many times as large."""
 _TRIAL_SUPPORT = 0.4
 """A new step is tried on this share of the support, as it may win sets that now back its neighbours."""
 
@@ -63,15 +65,17 @@ def consensus(
     everyone = _voters(X, weights, measure)
     # The voters' sets hold their ancestors already, and so will the centre's.
     plain = dataclasses.replace(measure, hierarchy=None)
-    with reporting(progress, _GROWING_ROUNDS + _SETTLING_ROUNDS, "consensus") as report:
+    with reporting(progress, _GROWING_ROUNDS + _SETTLING_ROUNDS + 1, "consensus") as report:
         poll = _Poll(plain, backend, workers, report)
         candidates = _sample(everyone, min(_MOST_CANDIDATES, math.isqrt(_affordable(everyone))))
         centre = _medoid(candidates, measure=plain, backend=backend, workers=workers, client=client)
-        sample = _sample(everyone, max(_FEWEST_VOTERS, _affordable(everyone)))
-        # What a sample misses by chance is lost for good, so it is asked for two standard errors less.
-        error = 0 if sample is everyone else math.sqrt(support * (1 - support) / len(sample.X))
-        votes = poll.grow(sample, centre, max(support - 2 * error, support / 2))
-        votes = poll.settle(everyone, votes.kept, support)
+        size = max(_FEWEST_VOTERS, _affordable(everyone))
+        sample = _sample(everyone, size)
+        votes = poll.grow(sample, centre, _allowing_for_chance(support, sample, everyone))
+        sample = _sample(everyone, _SETTLING_SAMPLE * size)
+        votes = poll.settle(sample, votes.kept, _allowing_for_chance(support, sample, everyone))
+        if sample is not everyone:
+            votes = poll.count(everyone, votes.kept, support)
     return _described(votes, measure.hierarchy, X.has_times and measure.kind != "bag")
 
 
@@ -106,6 +110,12 @@ def _sample(voters: Voters, count: int) -> Voters:
     return Voters(
         voters.X[rows], counts / count, voters.times[ragged.select(voters.X.sequence_offsets, rows)[1]]
     )
+
+
+def _allowing_for_chance(support: float, sample: Voters, everyone: Voters) -> float:
+    """What a sample misses by chance is lost for good, so it is asked for two standard errors less."""
+    error = 0 if sample is everyone else math.sqrt(support * (1 - support) / len(sample.X))
+    return max(support - 2 * error, support / 2)
 
 
 def _medoid(voters: Voters, **bulk: Any) -> Centre:

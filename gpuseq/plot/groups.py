@@ -1,7 +1,7 @@
 """Pictures of pathways: a consensus, and every group's shares, rows and consensus side by side."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -104,7 +104,7 @@ class Panel(NamedTuple):
 
 def panels(
     X: Sequences, weights: NDArray | None, members: Iterable[NDArray], telling: Iterable[Iterable[Hashable]]
-) -> list[Panel]:
+) -> Iterator[Panel]:
     """For each group of `members`. Its `telling` items lead, and then its commonest.
 
     An item keeps its colour from group to group wherever it can.
@@ -113,12 +113,11 @@ def panels(
     everyone = commonest(X, weights)
     few = dict(zip(everyone, ITEM_COLOURS, strict=False)) if len(everyone) <= len(ITEM_COLOURS) else {}
     colours: Palette = {}
-    found = []
     for rows, items in zip(members, telling, strict=True):
         part, own = X[rows], weights[rows] if weights[rows].any() else np.ones(len(rows))
         common = commonest(part, own)
         if few:
-            found.append(Panel(part, own, {code: colour for code, colour in few.items() if code in common}))
+            yield Panel(part, own, {code: colour for code, colour in few.items() if code in common})
             continue
         first = [X.item_codes[item] for item in items if item in X.item_codes]
         codes = list(dict.fromkeys(first + common))[:LEADING_ITEMS]
@@ -127,8 +126,7 @@ def panels(
         free = sorted((c for c in ITEM_COLOURS[:LEADING_ITEMS] if c not in known), key=uses.__getitem__)
         palette = {code: colours[code] if code in known.values() else free.pop(0) for code in codes}
         colours = palette | colours
-        found.append(Panel(part, own, palette))
-    return found
+        yield Panel(part, own, palette)
 
 
 def telling_items(cluster: Any) -> list[Hashable]:

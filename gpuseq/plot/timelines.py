@@ -1,6 +1,7 @@
 """Pictures of many sequences along time: the shares of their leading items, and a sample as rows."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -26,6 +27,7 @@ Palette: TypeAlias = dict[int, str]
 LEADING_ITEMS = 9
 _ROWS_OF_STATES, _ROWS_OF_SETS = 50, 25
 OTHER = "#dcdfe4"
+_ITEMS_AT_ONCE = 1 << 18
 _LEGEND_WIDTH = 40
 _EVERY_UNIT, _MOST_POINTS = 40, 16
 """A line has a point for every unit of time up to so many. Past that it has few, or it would be noise."""
@@ -104,8 +106,9 @@ def _palette(X: Sequences, items: Iterable[Hashable] | None, weights: NDArray) -
 
 def commonest(X: Sequences, weights: NDArray) -> list[int]:
     """The codes of the commonest items. Each sequence has one say, shared among its sets."""
-    says = np.repeat(weights / np.maximum(X.lengths, 1), np.diff(X.set_offsets[X.sequence_offsets]))
-    totals = np.bincount(X.codes, says)
+    says, totals = np.repeat(weights / np.maximum(X.lengths, 1), X.lengths), np.zeros(len(X.items))
+    for sets, offsets, codes in _in_parts(X):
+        totals += np.bincount(codes, says[sets].repeat(np.diff(offsets)), len(totals))
     return np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), len(ITEM_COLOURS) + 1)].tolist()
 
 
@@ -128,7 +131,13 @@ def _holdings(X: Sequences, palette: Palette) -> NDArray[np.int64]:
     """For each set, a bit for each item of the palette that it holds."""
     bits = np.zeros(len(X.items), np.int64)
     bits[list(palette)] = 1 << np.arange(len(palette))
-    return ragged.row_sums(X.set_offsets, bits[X.codes])
+    return np.concatenate([ragged.row_sums(offsets, bits[codes]) for _, offsets, codes in _in_parts(X)])
+
+
+def _in_parts(X: Sequences) -> Iterator[tuple[slice, NDArray, NDArray]]:
+    """Runs of sets, with their offsets and codes, so that no working array is as long as all the codes."""
+    for start, stop in pairwise(ragged.cuts_of(X.set_sizes, _ITEMS_AT_ONCE).tolist()):
+        yield slice(start, stop), *ragged.take(X.set_offsets, slice(start, stop), X.codes)
 
 
 def _opens_a_visit(X: Sequences, periods: NDArray) -> NDArray[np.bool_]:

@@ -43,7 +43,7 @@ def test_steps_that_no_one_member_has_all_of_are_found():
 def test_a_sample_finds_the_steps_and_everyone_is_counted(tune):
     pathway, X = planted(400)
     expected = consensus(X)
-    tune(consensus_cells=1e5, aligned_columns=500)
+    tune(consensus_cells=5e4, aligned_columns=500)
     assert consensus(X) == expected
     assert expected.sets == pathway
 
