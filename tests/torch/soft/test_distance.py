@@ -216,6 +216,19 @@ def test_a_pair_has_the_same_bits_in_any_batch_and_on_any_thread(monkeypatch):
             assert_close(result, expected, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_random_shapes_match_the_loop_and_have_the_bits_of_each_pair_alone(dtype):
+    rng = np.random.default_rng(0)
+    for most_a, most_b, batch in [*rng.integers(1, [40, 90, 40], (25, 3)), (900, 20, 5), (600, 700, 2)]:
+        lengths_a, lengths_b = ([*rng.integers(most + 1, size=batch - 1), most] for most in (most_a, most_b))
+        cost = padded_with_nan(lengths_a, lengths_b, dtype)
+        assert_matches_loop(cost, lengths_a, lengths_b, 1e-4, 0.05)
+        distances, gradients = with_gradient(cost, lengths_a, lengths_b, gamma=0.05)
+        for pair, (n, m) in enumerate(zip(lengths_a, lengths_b, strict=True)):
+            alone = with_gradient(cost[pair, None, :n, :m], gamma=0.05)
+            assert_close(alone, (distances[pair, None], gradients[pair, None, :n, :m]), rtol=0, atol=0)
+
+
 def test_a_gradient_large_enough_for_huge_pages_is_the_scaled_alignment():
     cost, factors = torch.rand(2, 1024, 600, requires_grad=True), torch.tensor([2.0, -3.0])
     (gradient,) = torch.autograd.grad(soft_edit_distance(cost), cost, factors)

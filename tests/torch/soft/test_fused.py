@@ -14,7 +14,7 @@ from torch.testing import assert_close
 import gpuseq
 from gpuseq import Hierarchy, Measure
 from gpuseq.torch import Collate, SoftEditDistance
-from gpuseq.torch.soft import cpu, cuda, fused
+from gpuseq.torch.soft import cpu, cuda, fused, tile
 from gpuseq.torch.soft.cpu import host
 from gpuseq.torch.soft.set_costs import TRACEABLE_COSTS
 from tests.emulator import emulated, require
@@ -38,6 +38,8 @@ def results(monkeypatch):
 
     def run(kernels, call, leaves):
         monkeypatch.setattr(fused, "kernels_on", lambda device: kernels)
+        # The module must not fall back to the very code that the kernels are compared with.
+        monkeypatch.setattr(fused, "unfused_distances", None if kernels else tile.unfused_distances)
         with emulated() if kernels is cuda else nullcontext():
             values = call()
             upstream = torch.randint(-1, 2, values.shape, generator=torch.Generator().manual_seed(1))
@@ -102,13 +104,13 @@ def test_long_pairs_that_span_several_lanes_and_warps(results, kernels, pooling)
 
 
 @pytest.mark.parametrize("options", [{}, {"kind": "partial", "cost": "containment"}, TIMED], ids=str)
-@pytest.mark.parametrize("tile", [None, 30])
-def test_half_a_matrix_gives_the_values_and_gradients_of_the_whole(results, tune, options, tile):
+@pytest.mark.parametrize("cells", [None, 30])
+def test_half_a_matrix_gives_the_values_and_gradients_of_the_whole(results, tune, options, cells):
     soft = SoftEditDistance(item_weights=torch.rand(len(collate.items)) + 0.1, learn_weights=True, **options)
     batch, leaves = collate(X), [soft.log_weights]
     expected = results(None, lambda: soft.cdist(batch, collate(X)), leaves)
-    if tile:
-        tune(soft_cpu_tile=tile)
+    if cells:
+        tune(soft_cpu_tile=cells)
     for kernels in cpu, None:
         assert_close(results(kernels, lambda: soft.cdist(batch), leaves), expected, atol=1e-4, rtol=1e-4)
 
@@ -263,3 +265,19 @@ def test_nvrtc_compiles_the_kernel_without_spills(cost, dtype, counted_in, spars
     built = compile_for(cuda.sets_kernel(cost, dtype, counted_in, sparse, timed), architecture)
     assert built.local_bytes == 0
     assert (float64_instructions(built, in_loops=True) == 0) == (counted_in == torch.float32)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_matches_the_cpu_and_never_makes_the_host_wait():
+    def with_gradients(soft, a, b):
+        distances = soft.cdist(a, b)
+        return [distances, *torch.autograd.grad(distances.sum(), list(soft.parameters()))]
+
+    soft = learner("jaccard", **TIMED)
+    expected = with_gradients(soft, collate(X), collate(Y))
+    arguments = soft.cuda(), collate(X).to("cuda"), collate(Y).to("cuda")
+    with_gradients(*arguments)
+    torch.cuda._sleep(2_000_000_000)
+    found = with_gradients(*arguments)
+    assert not torch.cuda.current_stream().query()
+    assert_close([part.cpu() for part in found], expected, atol=1e-3, rtol=1e-3)

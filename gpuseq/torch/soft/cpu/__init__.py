@@ -40,7 +40,7 @@ def soft_distance(
 
     def solve(own: NDArray) -> None:
         row, ups = (widest + BLOCK) * lanes, largest * lanes * align
-        rows, *shares = room(costs.dtype, (ROW_COUNT, row), (ups,), (min(ups, 2 * GROUP_CELLS) + row,))
+        rows, *shares = room(costs.dtype, (ROW_COUNT, row), (ups,), (min(ups, GROUP_CELLS) + row,))
         matrices.kernel(8 * costs.itemsize)(data, pairs, gamma, order, own, rows, tuple(shares))
 
     on_threads(solve, groups, cost.numel(), lanes)

@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.transposing import BLOCK
 
-# The backward sweep reads two floats for each cell of a group, and they should still be in the cache.
-GROUP_CELLS = 1 << 16
+# The backward sweep reads two floats for each cell of a group, which should still be in the cache. A larger
+# group runs at about this share of the rate, and that can pay where pairs are tall and narrow.
+CACHED_CELLS, UNCACHED_RATE, GROUP_CELLS = 1 << 16, 0.7, 1 << 18
 # Starting a row takes about as long as this many of its cells.
 ROW_OVERHEAD = 4
 # With this share of the lanes' cells in use, fewer pairs in a group could not do much better.
@@ -75,9 +76,11 @@ def _best_group(waiting: NDArray, n: NDArray, m: NDArray, lanes: int) -> tuple[i
         segment, steps, cells = _fitted(waiting[:taken], n, m, lanes)
         if taken == 1 or segment * steps * lanes <= GROUP_CELLS:
             rate = (cells + taken) / ((segment + ROW_OVERHEAD) * (steps + 1))
+            is_cached = segment * steps * lanes <= CACHED_CELLS
+            rate *= 1 if is_cached else UNCACHED_RATE
             if rate > best_rate:
                 best, best_rate = (taken, segment, steps), rate
-            if cells >= FULL_ENOUGH * segment * steps * lanes:
+            if is_cached and cells >= FULL_ENOUGH * segment * steps * lanes:
                 break
         taken //= 2
     return best

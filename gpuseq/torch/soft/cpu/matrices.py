@@ -7,6 +7,7 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.transposing import BLOCK
 from gpuseq.simd.vectors import ALIGNMENT, prefetch
 from gpuseq.torch.soft.cpu.sweeps import Lanes, Pairs, Rows, lane_count, sweeps
 
@@ -62,8 +63,8 @@ def kernel(bits: int) -> Callable:
     ) -> None:
         ups, matches = shares
         row, in_alignment = segment * LANES, (data.height * data.width, data.width, 1)
-        # Where `matches` has room for a row only, the rows wait in the alignment, which saves a float a cell.
-        parked = len(ups) > 0 and len(matches) < steps * row
+        # Where `matches` has no room for all the rows, they wait in the alignment, to save memory.
+        parked = len(ups) > 0 and len(matches) < steps * row + BLOCK * LANES
         border = no_border()
         aim(lanes, data.strides, segment)
         for step in range(steps):
