@@ -12,7 +12,7 @@ import numpy as np
 import gpuseq
 from gpuseq.torch import SequenceEncoder, fit_encoder
 
-NEIGHBORS, SHORTLIST = 10, 100
+NEIGHBORS, SHORTLIST = 10, 50
 
 # Each sequence drifts from one item to another, with some noise in each of its sets.
 rng = np.random.default_rng(0)

@@ -4,6 +4,7 @@ training                        fit_encoder: splits the data and runs the stages
     supervision                 labels -> item weights, through the soft distance
     statistics                  the parts of the model that follow from the data in closed form
     imitation                   exact neighbours -> vectors
+    rates                       what learns in that stage, and how fast
     descent                     the optimiser that supervision and imitation share
     figures                     held-out results, by the scores of `evaluation`, beside `baselines`
 base                            what every encoder can do; `ModuleEncoder` lends it to a user's module

@@ -71,7 +71,9 @@ class SequenceEncoder(Encoder):
             self._build()
 
     def _build(self) -> None:
-        width = max(self.dimensions, min(WIDENING * self.dimensions, WIDE))
+        # With a column for each item, and a few for unseen ones, a segment already keeps all codes apart.
+        roomy = SEGMENTS * (len(self.items) + 16)
+        width = max(self.dimensions, min(WIDENING * self.dimensions, WIDE, roomy))
         self._spare = max(width, 256)
         codes = self._random_table(SEGMENTS, -(-width // SEGMENTS))
         self.table = nn.Parameter(rounded_codes(codes))

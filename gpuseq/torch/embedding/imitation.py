@@ -4,7 +4,8 @@ The engine finds the neighbours within a pool of bounded size, so no full matrix
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,11 @@ from gpuseq.torch.embedding.base import Encoder
 from gpuseq.torch.embedding.descent import Rates, descent
 from gpuseq.torch.embedding.encoder import SequenceEncoder
 from gpuseq.torch.embedding.profiles import Profiles, as_compared
+from gpuseq.torch.embedding.rates import learning_rates
 
 NEIGHBORS = 64
 BATCH, LEAST_BATCH, BATCH_ENTRIES = 1024, 128, 40_000
-FIRST_SHARPNESS = 20
-NETWORK_RATE = 0.02
-# The projection's rate is this times the root of a pool's size, over the steps, so more steps do not overfit.
-PROJECTION_TRAVEL = 0.0008
-# A model that has been trained before moves this much more slowly.
-GOING_ON = 0.3
-# In a user's module, a parameter's rate is this share of its typical value, and at least the second number.
-MODULE_SHARE, LEAST_MODULE_RATE = 0.03, 1e-3
+FIRST_SHARPNESS, SHARPNESS_RATE = 20, 0.02
 CALIBRATION_ROWS, CALIBRATION_NEAR, CALIBRATION_FAR = 128, 64, 512
 
 
@@ -48,41 +43,45 @@ def imitate(
 
     A new `SequenceEncoder` first adapts to the data, and learns its sums for a while before it projects them.
     """
-    is_new = isinstance(encoder, SequenceEncoder) and encoder.is_untrained
+    own = encoder if isinstance(encoder, SequenceEncoder) else None
+    new = own if own is not None and own.is_untrained else None
     log_sharpness = nn.Parameter(torch.tensor(math.log(FIRST_SHARPNESS), device=encoder.device))
-    rates, matrices = _rates(encoder, is_new, PROJECTION_TRAVEL * math.sqrt(len(pools[0])) / max(steps, 100))
-    descend = descent([*rates, ([log_sharpness], NETWORK_RATE)], steps, report, matrices)
-    unprojected = steps // 3 if is_new else -1
+    rates, matrices = learning_rates(encoder, pools[0], steps)
+    descend = descent([*rates, ([log_sharpness], SHARPNESS_RATE)], steps, report, matrices)
+    unprojected = steps // 3 if new else 0
     for pool, own_steps in zip(pools, np.array_split(np.arange(steps), len(pools)), strict=True):
         neighbors, weights = _targets(pool, encoder, bulk)
-        inputs: Any = encoder.profile(pool) if isinstance(encoder, SequenceEncoder) else pool
-        if is_new and pool is pools[0]:
-            statistics.adapt(encoder, inputs)  # type: ignore[arg-type]
+        inputs: Any = own.profile(pool) if own else pool
+        if new and pool is pools[0]:
+            statistics.adapt(new, inputs)
         entries = len(as_compared(pool, encoder.measure)[0].bags().codes)
         size = min(max(BATCH_ENTRIES * len(pool) // max(entries, 1), LEAST_BATCH), BATCH, len(pool))
-        for step in own_steps:
-            if step == unprojected and encoder.projection is not None:
-                statistics.set_projection(encoder, pool)  # type: ignore[arg-type]
-            batch = rng.choice(len(pool), size, replace=False)
-            places = np.full(len(pool), -1)
-            places[batch] = np.arange(size)
-            picks = _picks(_vectors(encoder, inputs[batch], step >= unprojected), log_sharpness.exp())
-            descend(_ranking_loss(picks, places[neighbors[batch]], weights[batch]))
+        with _learning(encoder, rates + matrices):
+            for step in own_steps:
+                if new and step == unprojected:
+                    statistics.set_projection(new, pool)
+                batch = rng.choice(len(pool), size, replace=False)
+                places = np.full(len(pool), -1)
+                places[batch] = np.arange(size)
+                vectors = _vectors(own, inputs[batch], step >= unprojected) if own else encoder(inputs[batch])
+                picks = _picks(vectors, log_sharpness.exp())
+                descend(_ranking_loss(picks, places[neighbors[batch]], weights[batch]))
 
 
-def _rates(encoder: Encoder, is_new: bool, projection_rate: float) -> tuple[Rates, Rates]:
-    """For Adam, and for the small matrices that take orthogonal steps."""
-    learners = {name: p for name, p in encoder.named_parameters() if p.requires_grad}
-    if not isinstance(encoder, SequenceEncoder):
-        sizes = {p: p.detach().float().square().mean().sqrt().item() for p in learners.values() if p.numel()}
-        return [([p], max(MODULE_SHARE * size, LEAST_MODULE_RATE)) for p, size in sizes.items()], []
-    pace = 1 if is_new else GOING_ON
-    projection = [learners.pop("projection")] if "projection" in learners else []
-    matrices = [p for name, p in learners.items() if name.endswith("weight") and "summary" not in name]
-    others = [p for p in learners.values() if all(p is not matrix for matrix in matrices)]
-    return [(projection, pace * projection_rate), (others, pace * NETWORK_RATE)], [
-        (matrices, pace * NETWORK_RATE)
-    ]
+@contextmanager
+def _learning(encoder: Encoder, rates: Rates) -> Iterator[None]:
+    """Training mode, in which a parameter without a rate is spared its gradient."""
+    learners = {parameter for parameters, _ in rates for parameter in parameters}
+    fixed = [p for p in encoder.parameters() if p.requires_grad and p not in learners]
+    encoder.train()
+    for parameter in fixed:
+        parameter.requires_grad = False
+    try:
+        yield
+    finally:
+        encoder.eval()
+        for parameter in fixed:
+            parameter.requires_grad = True
 
 
 def _targets(pool: Sequences, encoder: Encoder, bulk: dict[str, Any]) -> tuple[NDArray, NDArray]:
@@ -95,10 +94,8 @@ def _targets(pool: Sequences, encoder: Encoder, bulk: dict[str, Any]) -> tuple[N
     return neighbors, weights.clip(0).astype(np.float32)
 
 
-def _vectors(encoder: Encoder, batch: Profiles | Sequences, is_projected: bool) -> Tensor:
+def _vectors(encoder: SequenceEncoder, batch: Profiles, is_projected: bool) -> Tensor:
     """What the encoder gives, but sooner."""
-    if not isinstance(encoder, SequenceEncoder) or not isinstance(batch, Profiles):
-        return encoder(batch)
     sums, projection = encoder.sums(batch), encoder.projection
     return normalize(_product(sums, projection) if is_projected and projection is not None else sums)
 

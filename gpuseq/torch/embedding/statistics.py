@@ -78,7 +78,8 @@ def _spread(codes: torch.Tensor, masses: torch.Tensor) -> torch.Tensor:
 @torch.no_grad()
 def set_projection(encoder: SequenceEncoder, X: Sequences) -> None:
     """Keep the directions in which the sums of `X` vary most."""
-    assert encoder.projection is not None
+    if encoder.projection is None:
+        return
     moments = encoder.projection.new_zeros(len(encoder.projection), len(encoder.projection))
     for rows in parts_of(X):
         sums = normalize(encoder.sums(encoder.profile(X[rows])))

@@ -97,7 +97,8 @@ def fit_encoder(
     label_steps = 0 if labels is None else steps
     with reporting(progress, label_steps + steps, "training") as report, _seeded(rng, device):
         rivals = {}
-        if model is not None and len(held):
+        # A model that has read times may be unable to read these sequences until it has the new measure.
+        if model is not None and len(held) and (given.is_timed or not model.measure.is_timed):
             rivals["start"] = model.encode(held) @ model.encode(pools[0]).T
         learned = given if labels is None else learn_weights(train, given, steps, rng, device, report)
         model = (model or statistics.new_encoder(train, learned, dimensions, seed)).to(device)
@@ -105,8 +106,7 @@ def fit_encoder(
         model.readout.follow(learned)
         if isinstance(model, SequenceEncoder):
             statistics.set_clock(model, train)
-        with _learning(model):
-            imitate(model, pools, steps, rng, bulk, lambda done: report(label_steps + done))
+        imitate(model, pools, steps, rng, bulk, lambda done: report(label_steps + done))
         vectors = model.encode(pools[0])
         calibrate(model, pools[0], vectors, bulk)
         if len(held):
@@ -167,21 +167,6 @@ def _seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
         if device.type == "cuda":
             torch.cuda.default_generators[device.index].manual_seed(seed)
         yield
-
-
-@contextmanager
-def _learning(model: Encoder) -> Iterator[None]:
-    """Keep the items' codes fixed, as they would learn the training sequences by heart."""
-    fixed = [model.table] if isinstance(model, SequenceEncoder) and model.table.requires_grad else []
-    model.train()
-    for parameter in fixed:
-        parameter.requires_grad = False
-    try:
-        yield
-    finally:
-        model.eval()
-        for parameter in fixed:
-            parameter.requires_grad = True
 
 
 def _figures(

@@ -164,6 +164,7 @@ def test_a_timed_measure_is_learned_and_saved(tmp_path):
     np.testing.assert_array_equal(loaded.encode(X), encoder.encode(X))
     with pytest.raises(ValueError, match="learned from times"):
         loaded.encode([[{"visit"}]])
+    assert fit_encoder([[{"visit"}]] * 20, encoder=loaded, measure="edit", steps=1).clock is None
 
 
 @pytest.mark.parametrize("labels", [None, "xxyy"])
