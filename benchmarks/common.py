@@ -18,6 +18,7 @@ REAL_FILES = {
     "retail": "retail.data",
     "contacts": "contact-prim-school-seqs.txt",
     "TMS": "TMS.json",
+    "TaFeng": "TaFeng.json",
     "Enron": "email-Enron-core-seqs.txt",
     "chorales": "jsb-chorales-quarter.json",
     "Rocket League": "figures_rc.dat",

@@ -19,9 +19,9 @@ NAMES = ("auto", "cuda", "cpu", "numpy")
 _NUMPY_CALL = 10_000
 """What any call to the NumPy back end costs, in cells."""
 
-# Each thread holds a tile, so with many threads tiles get narrower to save memory. Narrower than this, the
-# threads would spend their time waiting for Python's lock.
-_FULL_TILES, _NARROWEST_TILE = 8, 0.35
+# Each thread holds a tile's distances and may be indexing its items, so past these numbers of threads a tile
+# gets fewer sequences, and fewer sets and items. Narrower than this, threads would wait for Python's lock.
+_FULL_TILES, _NARROWEST_TILE = (32, 8, 8), 0.35
 
 _spent_on_numpy = 0.0
 _warned_of_gpu = False
@@ -53,8 +53,10 @@ def choose_backends(
     from gpuseq.backends.cpu.backend import CpuBackend
 
     cpu = CpuBackend()
-    narrowing = min(1, max(_NARROWEST_TILE, math.sqrt(_FULL_TILES / threads)))
-    cpu.limits = TileLimits(*(math.ceil(limit * narrowing) for limit in cpu.limits))
+    shares = (min(1, max(_NARROWEST_TILE, math.sqrt(full / threads))) for full in _FULL_TILES)
+    cpu.limits = TileLimits(
+        *(math.ceil(limit * share) for limit, share in zip(cpu.limits, shares, strict=True))
+    )
     return [cpu] * threads
 
 

@@ -58,6 +58,10 @@ class Block:
         return int(self.lengths.max(initial=0))
 
     @cached_property
+    def has_empty_sequences(self) -> bool:
+        return not self.lengths.all()
+
+    @cached_property
     def most_items(self) -> int:
         """The most codes in any one sequence, repeats included."""
         return int(np.diff(self.code_offsets).max(initial=0))

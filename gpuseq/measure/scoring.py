@@ -86,7 +86,15 @@ def plan_passes(measure: Measure, x: Block, y: Block) -> tuple[Pass, ...]:
     """The passes that score `measure` on these blocks. Users' functions are called, and checked, here."""
     if is_data_free(measure):
         return data_free_passes(measure)
-    return _passes(measure, np.union1d(x.distinct_sizes, y.distinct_sizes), len(x.sizes) * len(y.sizes))
+    sizes, cells = np.union1d(x.distinct_sizes, y.distinct_sizes), len(x.sizes) * len(y.sizes)
+    if any(map(callable, (measure.cost, measure.insert, measure.delete))):
+        return _passes(measure, sizes, cells)  # A function may answer differently next time.
+    # Lift's table takes as long as a small job, so the larger side keeps it.
+    keeper, key = (
+        max(x, y, key=lambda side: len(side.sizes)),
+        (measure, sizes.tobytes(), SizeTable.pays(sizes, cells)),
+    )
+    return keeper.prepared.get("passes", lambda: _passes(measure, sizes, cells), key)
 
 
 def is_data_free(measure: Measure) -> bool:

@@ -23,13 +23,17 @@ def has_plain_rows(array: Any) -> bool:
     """Whether it is a NumPy matrix whose rows are contiguous and in order, perhaps with gaps between."""
     if not isinstance(array, np.ndarray) or array.ndim != 2 or not array.size:
         return False
-    return array.strides[1] == array.itemsize <= array.strides[0] and array.flags.aligned
+    (down, across), size = array.strides, array.itemsize
+    return across == size and down >= array.shape[1] * size and not down % size and array.flags.aligned
 
 
 def as_run(rows: NDArray) -> tuple[NDArray, int]:
-    """Plain rows as the run of memory from their first entry to their last, and the step from row to row."""
-    pitch = rows.strides[0] // rows.itemsize
-    return as_strided(rows, ((len(rows) - 1) * pitch + rows.shape[1],), (rows.itemsize,)), pitch
+    """Plain rows, or their transpose, as the run of memory from the first entry to the last; and the step
+    from row to row."""
+    (height, width), (down, across), size = rows.shape, rows.strides, rows.itemsize
+    return as_strided(
+        rows, (((height - 1) * down + (width - 1) * across) // size + 1,), (size,)
+    ), down // size
 
 
 def stream_rows(

@@ -9,7 +9,7 @@ import pytest
 
 import gpuseq
 from gpuseq import Measure
-from gpuseq.backends.cpu import batches, hits, pairs
+from gpuseq.backends.cpu import batches, pairs, patches
 from gpuseq.engine.job import Job
 from tests import reference, samples
 
@@ -60,7 +60,7 @@ def test_a_panel_with_no_room_for_all_its_dense_rows(tune):
 def test_the_share_of_hits_is_estimated_well(vocabulary):
     block = Job(samples.sequences([9] * 200, sizes=(1, 12), vocabulary=vocabulary), None, "edit").x
     exact = (np.bincount(block.codes) ** 2).sum() / len(block.sizes) ** 2
-    assert hits.hits_per_cell(block, block) == pytest.approx(exact, rel=0.25)
+    assert patches.hits_per_cell(block, block) == pytest.approx(exact, rel=0.25)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -99,7 +99,7 @@ def test_giants_among_dwarfs(giants, measure):
     ],
     ids=repr,
 )
-@pytest.mark.parametrize(("largest", "hits_per_cell"), [(4, 0), (10, 0), (10, 99)])
+@pytest.mark.parametrize(("largest", "hits_per_cell"), [(4, 0), (10, 0), (10, 0.1), (10, 99)])
 def test_every_source_of_gains_in_full_panels(tune, measure, largest, hits_per_cell):
     tune(hits_per_cell=hits_per_cell)
     X = samples.uneven(90, sizes=(0, largest), vocabulary=60)

@@ -1,13 +1,13 @@
 """Decide which kernel takes which part of a tile."""
 
+from functools import reduce
 from itertools import count
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.cpu import batches, hits, one_to_many, output, pairs, panel, sources
-from gpuseq.backends.cpu.scratch import scratch
+from gpuseq.backends.cpu import batches, one_to_many, output, pairs, panel, patches, sources
 from gpuseq.backends.cpu.sweep import sweep
 from gpuseq.backends.cpu.timing import skips
 from gpuseq.backends.group_sums import Grouping
@@ -15,8 +15,7 @@ from gpuseq.backends.protocol import Backend, TileLimits, TilePass
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
-from gpuseq.measure.scoring import Pass
-from gpuseq.simd.streaming import has_plain_rows
+from gpuseq.simd.streaming import as_run, has_plain_rows
 
 _FEW_QUERIES, _FEW_SETS = 3, 256
 _LONG_RUN = 8
@@ -31,17 +30,27 @@ class CpuBackend(Backend):
     picks_pairs_in_place = True
     limits = TileLimits(sequences=1000, sets=1 << 16, items=1 << 20)
 
-    def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> NDArray:
-        """The array is this thread's scratch, and is int32 where the gains fit.
-
-        Most of `b` is laid out as a panel, and all of `a` streams past it.
+    def gains(
+        self,
+        a: Block,
+        b: Block,
+        rule: GainRule,
+        triangle: bool,
+        threads: Threads,
+        room: NDArray | None = None,
+    ) -> NDArray:
+        """Most of `b` is laid out as a panel, and all of `a` streams past it.
 
         A few sequences of `b` may be too long to share a panel with the rest. Those outliers stream past a
         panel of `a` instead. What remains, the outliers of both sides, is usually scored pair by pair.
+
+        The gains are int32 where they fit. They may use the memory of `room`: plain rows of the same shape.
         """
-        fits = rule.largest * max(min(a.longest, b.longest), 1) < 2**31
-        gains = scratch("gains", len(a) * len(b), np.int32 if fits else np.int64).reshape(len(a), len(b))
-        if triangle or not (a.lengths.all() and b.lengths.all()):
+        kind = np.dtype(np.int32 if rule.largest * max(min(a.longest, b.longest), 1) < 2**31 else np.int64)
+        if room is None or room.itemsize < kind.itemsize:
+            room = np.empty((len(a), len(b)), kind)
+        gains = room.view(kind)[:, : len(b)]
+        if triangle or a.has_empty_sequences or b.has_empty_sequences:
             gains.fill(0)
         if not len(a.sizes) or not len(b.sizes):
             return gains
@@ -53,7 +62,7 @@ class CpuBackend(Backend):
             return np.ascontiguousarray(self._pair_by_pair(b, a, rule.swapped, threads).T)
         source = _choose_source(b, a, rule.swapped)
         outliers_b, body_b = panel.split(b, source.variant.lanes)
-        sweep(b, body_b, a, np.arange(len(a)), source, triangle, gains, threads)
+        sweep(b, body_b, a, None, source, triangle, gains, threads)
 
         if len(outliers_b):
             source = _choose_source(a, b, rule)
@@ -70,7 +79,7 @@ class CpuBackend(Backend):
                 i, j = (i[i <= j], j[i <= j]) if triangle else (i, j)
                 gains[i, j] = pairs.gains(a, b, i, j, rule, threads)
         if triangle:
-            output.complete_triangle(gains)
+            output.complete_triangle(*as_run(gains), len(gains))
         return gains
 
     def _pair_by_pair(self, a: Block, b: Block, rule: GainRule, threads: Threads) -> NDArray[np.int64]:
@@ -90,16 +99,19 @@ class CpuBackend(Backend):
         gains[rest] = pairs.gains(a, b, rows_a[rest], rows_b[rest], rule, threads)
         return gains
 
-    def _finish(self, gains: NDArray, a: Block, b: Block, step: Pass, dtype: DTypeLike) -> NDArray:
-        distances = np.empty(gains.shape, dtype)
-        output.finish(gains, a, b, step, distances)
-        return distances
+    def distances(self, passes: list[TilePass], dtype: DTypeLike, threads: Threads) -> NDArray:
+        by_pass = [np.empty((len(a), len(b)), dtype) for a, b, _, _ in passes]
+        for each, tile in zip(passes, by_pass, strict=True):
+            if tile.size:
+                self.fill([each], [tile], threads)
+        return reduce(np.minimum, by_pass)
 
     def fill(self, passes: list[TilePass], targets: list[Any], threads: Threads) -> None:
+        """The gains lie where their distances will, so a tile needs no memory of its own."""
         if len(passes) > 1 or not all(map(has_plain_rows, targets)):
             return super().fill(passes, targets, threads)
         a, b, step, triangle = passes[0]
-        output.finish(self.gains(a, b, step.rule, triangle, threads), a, b, step, *targets)
+        output.finish(self.gains(a, b, step.rule, triangle, threads, targets[0]), a, b, step, *targets)
 
     def group_sums(
         self, passes: list[TilePass], groupings: list[Grouping], threads: Threads
@@ -117,14 +129,14 @@ class CpuBackend(Backend):
         return [sums.T for sums in results]
 
     def copy(self, source: NDArray, target: Any, threads: Threads) -> None:
-        if source.flags.c_contiguous:
-            target[...] = source
+        if has_plain_rows(source.T) and has_plain_rows(target) and source.dtype == target.dtype:
+            output.transpose(source.T, target)
         else:
-            output.transpose(source.T, np.asarray(target))
+            target[...] = source
 
 
 def _choose_source(rows: Block, columns: Block, rule: GainRule) -> sources.Source:
-    return hits.by_hits_if_quicker(rows, columns, sources.choose(rows, columns, rule))
+    return patches.patched_if_quicker(rows, columns, sources.choose(rows, columns, rule))
 
 
 def _is_mostly_out_of_reach(a: Block, b: Block, rule: GainRule) -> bool:

@@ -7,6 +7,9 @@ that starts there in `dense`, and `start << 32 | count` for a list in `places`.
 Without weights, the rows are added up in bit planes: one vector holds the ones of all the counts, another
 the twos, and so on, so one instruction counts an item in 512 cells. Bit `b` of byte `i` in a group of bytes
 stands for cell `b * group_bytes + i` of the group, as that is the order in which the planes unpack to bytes.
+
+With weights, four rows give each cell four bits, which pick one of the 16 sums of those items' weights. A
+group is then 16 words of 32 bits, and bit `b` of word `i` stands for cell `16 * b + i`.
 """
 
 from functools import cache
@@ -16,11 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import inlined
-from gpuseq.simd.lookups import majority
-from gpuseq.simd.vectors import bitcast, convert, load, load_mask, select, splat, store
+from gpuseq.simd.lookups import majority, subset_sums
+from gpuseq.simd.vectors import bitcast, convert, load, splat, store
 
-_CELLS_PER_WEIGHTED_PLACE = 48
-"""Adding a weight to this many cells of a dense row takes about as long as one entry of a list."""
+COPIED = 16
+"""A list's cells are copied this many at a time. Most lists then take one step, which is easy to predict."""
+
+_WEIGHTED_GROUP_BYTES, _WORDS = 64, 16
 
 _ROWS_AT_ONCE = 28
 """Five bit planes can count up to 31, and rows are added four at a time."""
@@ -44,6 +49,14 @@ class Index(NamedTuple):
     dense: NDArray[np.uint8]  # the rows of bits of the others
 
 
+class Notes(NamedTuple):
+    """Room for `count`."""
+
+    by_item: NDArray[np.int64]  # three lists, each as long as any one set and a little padding
+    cells: NDArray[np.uint16]  # the lists of all the set's rare items, end to end
+    weights: NDArray  # beside each of those cells, its item's weight
+
+
 @inlined
 def members(sets: Sets, s: int) -> Any:
     """Where set `s` lies in `codes`. Unsigned indices spare Numba its check for negative ones."""
@@ -52,11 +65,13 @@ def members(sets: Sets, s: int) -> Any:
 
 @inlined
 def index_strip(
-    sets: Sets, cell_sets: Any, group_bytes: int, slots: Any, index: Index, place_end: int, dense_end: int
-) -> tuple[int, int, int]:
+    sets: Sets, cell_sets: Any, group_bytes: int, least: int, slots: Any, index: Index, place_end: int,
+    dense_end: int,
+) -> tuple[int, int, int]:  # fmt: skip
     """Fill `slots` for a strip whose cells hold the sets `cell_sets`, -1 being none, and list its `items`.
 
-    Appends to `places` and, as far as it has room, to `dense`. Returns the item count and the two new ends.
+    An item that at `least` so many cells hold is appended to `dense`, as far as that has room, and any other
+    to `places`. Returns the item count and the two new ends.
     """
     (items, places, dense), found = index, 0
     for s in cell_sets:
@@ -67,12 +82,13 @@ def index_strip(
                 found += slots[code] == 0
                 slots[code] += 1
 
-    weighted, group = len(sets.weights) > 0, 8 * group_bytes
+    weighted = len(sets.weights) > 0
+    group_bytes = _WEIGHTED_GROUP_BYTES if weighted else group_bytes
+    group = 8 * group_bytes
     row_bytes = (len(cell_sets) + group - 1) // group * group_bytes
     # The row at 0 stays zero, for padding. With no `dense` at all, every item gets a list.
-    first_dense, dense_end = dense_end, max(dense_end, min(row_bytes, len(dense)))
+    first_dense, dense_end = dense_end, max(dense_end, row_bytes * (len(dense) > 0))
     room = max(0, (len(dense) - dense_end) // row_bytes)
-    least = len(cell_sets) // _CELLS_PER_WEIGHTED_PLACE if weighted else 1 + (len(cell_sets) > group)
     least = least if room else len(cell_sets) + 1
     while found > room:
         wanting = 0
@@ -95,7 +111,8 @@ def index_strip(
         if s >= 0:
             byte, bit = cell // group * group_bytes + cell % group_bytes, cell // group_bytes % 8
             if weighted:
-                byte, bit = cell // 8, cell % 8
+                bit = cell % group // _WORDS
+                byte, bit = cell // group * group_bytes + cell % _WORDS * 4 + bit // 8, bit % 8
             for member in members(sets, s):
                 code = sets.codes[member]
                 slot = slots[code]
@@ -114,6 +131,16 @@ def _interleave(low: Any, high: Any, shift: int, mask: int) -> Any:
 
 
 @inlined
+def _nibbles(first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Of four bit planes, four vectors. Nibble `k` of vector `j` has each plane's bit `4 * k + j`."""
+    low_even, low_odd = _interleave(first, second, 1, _EVERY_BIT)
+    high_even, high_odd = _interleave(third, fourth, 1, _EVERY_BIT)
+    bits_0_4, bits_2_6 = _interleave(low_even, high_even, 2, _EVERY_PAIR)
+    bits_1_5, bits_3_7 = _interleave(low_odd, high_odd, 2, _EVERY_PAIR)
+    return bits_0_4, bits_1_5, bits_2_6, bits_3_7
+
+
+@inlined
 def _add_three(a: Any, b: Any, c: Any) -> Any:
     """Add three bit planes, and return the sum's plane and the carry's."""
     return a ^ b ^ c, majority(a, b, c)
@@ -122,7 +149,8 @@ def _add_three(a: Any, b: Any, c: Any) -> Any:
 @cache
 def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -> Any:
     """Make `count` for one kind of strip. If `based`, counts start from the bytes of `base`, not from 0."""
-    kind, words, span = counter.type, group_bytes // 8, 64 if weighted else group_bytes
+    kind, span = counter.type, _WEIGHTED_GROUP_BYTES if weighted else group_bytes
+    words = span // 8
     helper = inlined(variant=(counter, weighted, group_bytes, based))
 
     @helper
@@ -152,11 +180,7 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
                 twos, carry = _add_three(twos, two, another)
                 fours, carry = fours ^ carry, fours & carry
                 eights, sixteens = eights ^ carry, sixteens | (eights & carry)
-            low_even, low_odd = _interleave(ones, twos, 1, _EVERY_BIT)
-            high_even, high_odd = _interleave(fours, eights, 1, _EVERY_BIT)
-            bits_0_4, bits_2_6 = _interleave(low_even, high_even, 2, _EVERY_PAIR)
-            bits_1_5, bits_3_7 = _interleave(low_odd, high_odd, 2, _EVERY_PAIR)
-            for bit, nibbles in enumerate((bits_0_4, bits_1_5, bits_2_6, bits_3_7)):
+            for bit, nibbles in enumerate(_nibbles(ones, twos, fours, eights)):
                 fifth_bits = (sixteens >> bit) & _EVERY_FOURTH_BIT
                 for half, totals in enumerate(_interleave(nibbles, fifth_bits, 4, _EVERY_NIBBLE)):
                     cell = (8 * group + 4 * half + bit) * span
@@ -164,20 +188,35 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
                     store(counts, cell, before + convert(bitcast(totals, np.uint8), kind))
 
     @helper
-    def add_weighted(counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, n: int) -> None:
-        rows, weights = notes[0], notes[1]
-        for cell in range(first // (2 * span) * 2 * span, last, 2 * span):
-            left, right = initial(base, cell), initial(base, cell + span)
-            for k in range(n):
-                left = select(load_mask(dense, 8 * rows[k] + cell, span), left + weights[k], left)
-                right = select(load_mask(dense, 8 * rows[k] + cell + span, span), right + weights[k], right)
-            store(counts, cell, left)
-            store(counts, cell + span, right)
+    def add_four_weights(
+        counts: Any, first: int, last: int, dense: Any, rows: Any, weights: Any, is_first: bool
+    ) -> None:
+        a, b = splat(weights[0], kind, _WORDS), splat(weights[1], kind, _WORDS)
+        c, d = splat(weights[2], kind, _WORDS), splat(weights[3], kind, _WORDS)
+        for group in range(first // (8 * span), (last + 8 * span - 1) // (8 * span)):
+            at = group * span
+            chosen = _nibbles(
+                bits(dense, rows[0] + at),
+                bits(dense, rows[1] + at),
+                bits(dense, rows[2] + at),
+                bits(dense, rows[3] + at),
+            )
+            for nibble in range(min(8, (last - 8 * at + span - 1) // span)):
+                for j, nibbles in enumerate(chosen):
+                    cell = 8 * at + nibble * span + j * _WORDS
+                    sums = subset_sums(a, b, c, d, bitcast(nibbles, np.uint32) >> 4 * nibble)
+                    store(counts, cell, sums if is_first else sums + load(counts, cell, _WORDS))
 
     @helper
-    def add_plain(counts: Any, base: Any, first: int, last: int, dense: Any, notes: Any, n: int) -> None:
-        rows = notes[0]
-        rows[n] = rows[n + 1] = rows[n + 2] = 0
+    def add_weighted(counts: Any, base: Any, first: int, last: int, dense: Any, by_item: Any, n: int) -> None:
+        rows, weights = by_item[0], by_item[1]
+        add_four_weights(counts, first, last, dense, rows, weights, True)
+        for k in range(4, n, 4):
+            add_four_weights(counts, first, last, dense, rows[k:], weights[k:], False)
+
+    @helper
+    def add_plain(counts: Any, base: Any, first: int, last: int, dense: Any, by_item: Any, n: int) -> None:
+        rows = by_item[0]
         if n <= 3:
             add_planes(counts, base, first, last, dense, rows, True, True)
         else:
@@ -189,11 +228,19 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
 
     @helper
     def count(
-        counts: Any, base: Any, first: int, last: int, sets: Sets, s: int, slots: Any, index: Any, notes: Any
+        counts: Any,
+        base: Any,
+        first: int,
+        last: int,
+        sets: Sets,
+        s: int,
+        slots: Any,
+        index: Any,
+        notes: Notes,
     ) -> None:
-        """Set `counts[first:last]` for set `s`; other cells may change too. `notes` is scratch."""
-        rows, weights, rare = notes[0], notes[1], notes[2]
-        row_count = rare_count = 0
+        """Set `counts[first:last]` for set `s`; other cells may change too."""
+        rows, weights, rare = notes.by_item[0], notes.by_item[1], notes.by_item[2]
+        row_count = rare_count = listed = 0
         # A branch on dense or rare would be mispredicted, so each item goes in both lists and one advances.
         for member in members(sets, s):
             code = sets.codes[member]
@@ -203,11 +250,17 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
                 weights[np.uint64(row_count)] = sets.weights[code]
             row_count += slot < 0
             rare_count += slot > 0
-        add_dense(counts, base, first, last, index.dense, notes, row_count)
+        store(rows, row_count, splat(0, np.int64, 4))
         for k in range(rare_count):
             code = np.uint32(rare[k])
-            start, weight = slots[code] >> 32, sets.weights[code] if weighted else 1
-            for place in range(start, start + (slots[code] & 0xFFFFFFFF)):
-                counts[index.places[np.uint64(place)]] += weight
+            start, holders = slots[code] >> 32, slots[code] & 0xFFFFFFFF
+            for part in range(0, holders, COPIED):
+                store(notes.cells, listed + part, load(index.places, start + part, COPIED))
+                if weighted:
+                    store(notes.weights, listed + part, splat(sets.weights[code], kind, COPIED))
+            listed += holders
+        add_dense(counts, base, first, last, index.dense, notes.by_item, row_count)
+        for k in range(np.uint64(listed)):
+            counts[notes.cells[k]] += notes.weights[k] if weighted else 1
 
     return count

@@ -1,5 +1,6 @@
 """From gains to the result. For short sequences this costs as much as the recurrence, so it is compiled."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,28 +25,37 @@ term = inlined(group_sums.term)
 def finish(
     gains: NDArray, a: Block, b: Block, step: Pass, out: NDArray, mirror: NDArray | None = None
 ) -> None:
-    """Put a tile's distances in `out`, and their transpose in `mirror`. Both have plain rows."""
+    """Put a tile's distances in `out`, where its gains may lie, and their transpose in `mirror`.
+
+    All three have plain rows.
+    """
+    by_sequence: tuple
     # AVX2 cannot turn 64-bit integers into floats, and numbers this small are exact as floats from the start.
-    kind = np.float64 if gains.dtype == np.int32 and step.terms.per_pair else np.int64
-    by_sequence = (array.astype(kind) for array in (a.lengths, b.lengths, *step.totals(a, b)))
-    if out.size:
-        run, pitch = as_run(out)
-        _finish(
-            gains, *by_sequence, step.terms, run, pitch, *((run, 0) if mirror is None else as_run(mirror))
+    if gains.dtype == np.int32 and step.terms.per_pair:
+        n, m = (
+            side.prepared.get("lengths as floats", partial(side.lengths.astype, float)) for side in (a, b)
         )
+        by_sequence = n, m, np.zeros(len(n)), np.zeros(len(m))
+    else:
+        by_sequence = a.lengths, b.lengths, *step.totals(a, b)
+    run, pitch = as_run(out)
+    mirrored = (run, 0) if mirror is None else as_run(mirror)
+    _finish(*as_run(gains), np.empty(len(b), gains.dtype), *by_sequence, step.terms, run, pitch, *mirrored)
 
 
-@compiled(_nrt=False)
+@compiled(_nrt=False, fastmath={"nnan"})
 def _finish(
-    gains: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, terms: Terms,
+    gains: Any, gains_pitch: int, held: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, terms: Terms,
     out: Any, pitch: int, mirror: Any, mirror_pitch: int,
 ) -> None:  # fmt: skip
     for top in range(0, len(n), _MIRRORED_ROWS):
         bottom = min(top + _MIRRORED_ROWS, len(n))
         for i in range(top, bottom):
-            row, length, credit = out[i * pitch :], n[i], credit_a[i]
+            own, row, length, credit = gains[i * gains_pitch :], out[i * pitch :], n[i], credit_a[i]
             for j in range(len(m)):
-                row[j] = distance_from_gain(gains[i, j], length, m[j], credit, credit_b[j], terms)
+                held[j] = own[j]
+            for j in range(len(m)):
+                row[j] = distance_from_gain(held[j], length, m[j], credit, credit_b[j], terms)
         if mirror_pitch:
             _transpose(out[top * pitch :], pitch, bottom - top, len(m), mirror[top:], mirror_pitch)
 
@@ -62,24 +72,26 @@ def _transpose(source: Any, pitch: int, rows: int, columns: int, target: Any, ta
 
 
 @compiled(_nrt=False)
-def complete_triangle(gains: Any) -> None:
+def complete_triangle(gains: Any, pitch: int, count: int) -> None:
     """Of `gains[i, j]` and `gains[j, i]`, a sweep left one right and the other no larger. Keep the larger."""
-    for top in range(0, len(gains), _PATCH):
+    for top in range(0, count, _PATCH):
         for left in range(0, top + 1, _PATCH):
-            for i in range(top, min(top + _PATCH, len(gains))):
+            for i in range(top, min(top + _PATCH, count)):
                 for j in range(left, min(left + _PATCH, i)):
-                    row, column = np.uint64(i), np.uint64(j)
-                    gains[row, column] = gains[column, row] = max(gains[row, column], gains[column, row])
+                    lower, upper = np.uint64(i * pitch + j), np.uint64(j * pitch + i)
+                    gains[lower] = gains[upper] = max(gains[lower], gains[upper])
+
+
+def transpose(source: NDArray, target: NDArray) -> None:
+    """`target[...] = source.T`, where both have plain rows."""
+    _transpose_all(*as_run(source), *source.shape, *as_run(target))
 
 
 @compiled(_nrt=False)
-def transpose(source: Any, target: Any) -> None:
-    """`target[...] = source.T`, a few hundred rows at a time, so that their cache lines are read once."""
-    rows, columns = source.shape
-    for top in range(0, rows, 4 * _PATCH):
-        for j in range(columns):
-            for i in range(top, min(top + 4 * _PATCH, rows)):
-                target[j, np.uint64(i)] = source[np.uint64(i), j]
+def _transpose_all(source: Any, pitch: int, rows: int, columns: int, target: Any, target_pitch: int) -> None:
+    for top in range(0, rows, _MIRRORED_ROWS):
+        height = min(_MIRRORED_ROWS, rows - top)
+        _transpose(source[top * pitch :], pitch, height, columns, target[top:], target_pitch)
 
 
 @compiled(_nrt=False)

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.counts import Index, Sets, counting, index_strip
-from gpuseq.backends.cpu.prepared import kept_side, sets_of, streamed_side
-from gpuseq.backends.cpu.scratch import notes_for, scratch, slots_for
+from gpuseq.backends.cpu.counts import COPIED, Index, Notes, Sets, counting, index_strip
+from gpuseq.backends.cpu.prepared import kept_side, notes_for, sets_of, streamed_side
+from gpuseq.backends.cpu.scratch import scratch, slots_for
 from gpuseq.backends.cpu.sources import Side, Variant, computed, gain_functions, row_side
 from gpuseq.backends.cpu.timing import first_beyond
 from gpuseq.backends.threads import Threads
@@ -28,6 +28,8 @@ from gpuseq.simd.vectors import AVX512, load, maximum, running_maximum, shift_in
 LANES = 16
 STRIP = 1024
 _GROUP_BYTES = 64 if AVX512 else 32
+_CELLS_PER_LISTED = 400
+"""In a long strip, an item that so small a share of the cells hold gets a list, which saves room."""
 _DENSE_BYTES = 4 << 20
 _PIECE_CELLS = 1 << 22
 
@@ -58,7 +60,7 @@ class Workspace(NamedTuple):
     floors: NDArray  # each lane's floor after the latest column
     borders: NDArray[np.int64]  # the row of G above the strip
     strip: Index
-    notes: NDArray[np.int64]
+    notes: Notes
     query: NDArray[np.int64]
 
 
@@ -95,8 +97,12 @@ def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
         scratch("rises", STRIP, variant.state),
         scratch("floors", LANES, variant.state),
         scratch("borders", b.longest, np.int64),
-        Index(items, scratch("places", len(a.codes), np.uint16), scratch("dense", _DENSE_BYTES, np.uint8)),
-        notes_for(b),
+        Index(
+            items,
+            scratch("places", a.most_items + COPIED, np.uint16),
+            scratch("dense", _DENSE_BYTES, np.uint8),
+        ),
+        notes_for(b, a.most_items, variant.counter),
         np.empty(1, np.int64),
     )
 
@@ -117,7 +123,9 @@ def _enter_strip(a: Sets, side: Side, first: int, rows: int, slots: Any, work: W
             if len(side.ranks):
                 work.side.ranks[cell] = side.ranks[s]
     held = work.cell_sets[: depth * LANES]
-    return index_strip(a, held, _GROUP_BYTES, slots, work.strip, start, start)[0]
+    return index_strip(a, held, _GROUP_BYTES, 1 + rows // _CELLS_PER_LISTED, slots, work.strip, start, start)[
+        0
+    ]
 
 
 @cache

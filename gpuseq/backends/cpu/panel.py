@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.counts import Index, Sets, index_strip
-from gpuseq.backends.cpu.hits import COPIED
+from gpuseq.backends.cpu.counts import COPIED, Index, Sets, index_strip
 from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
-from gpuseq.backends.cpu.sources import Variant
+from gpuseq.backends.cpu.sources import BY_HITS, Variant
 from gpuseq.measure.blocks import Block
 from gpuseq.sequences import ragged
 from gpuseq.simd.compiling import compiled
@@ -22,6 +21,8 @@ from gpuseq.simd.vectors import AVX512, aligned
 from gpuseq.support.thresholds import thresholds
 
 GROUP_BYTES = 128 if AVX512 else 64
+_CELLS_PER_PLACE, _CELLS_PER_WEIGHTED_PLACE = 256, 64
+"""Adding this many cells of an item's dense row takes about as long as one entry of its list."""
 _OUTLIER_COST = 1.5
 """The time that a set takes if it is kept out of the panel, where one cell of the panel takes 1."""
 
@@ -38,6 +39,7 @@ class Panel(NamedTuple):
     slots: NDArray[np.int64]  # the slot of each of `indexes.items`
     first_rows: NDArray[np.int64]  # the first row of each sequence of the block; 0 if it is no member
     strip_holdings: NDArray[np.int64]  # the running total of the sizes of the strips' sets, in codes
+    most_holdings: int  # in any one strip
 
 
 def split(block: Block, lanes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -76,11 +78,13 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
         np.empty(size, np.int64),
         np.zeros(size + COPIED, np.uint16),
     )
-    dense = scratch("dense", 0 if variant.by_hits else thresholds().panel_index_bytes, np.uint8)
+    dense = scratch("dense", 0 if variant.patched == BY_HITS else thresholds().panel_index_bytes, np.uint8)
     starts, room = np.zeros(strips + 1, np.int64), Index(items, places, dense)
-    place_end, dense_end = _index(sets, cell_sets, slots_for(block), starts, slots, room)
+    least = strip_cells // (_CELLS_PER_WEIGHTED_PLACE if variant.weighted else _CELLS_PER_PLACE) + 1
+    place_end, dense_end = _index(sets, cell_sets, least, slots_for(block), starts, slots, room)
     kept = aligned(dense_end, np.uint8)
     kept[:] = dense[:dense_end]
+    holdings = np.append(np.diff(block.set_offsets), 0)[cell_sets].reshape(strips, -1).sum(axis=1)
     return Panel(
         cell_sets,
         continues,
@@ -92,9 +96,8 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
         Index(items[: starts[-1]].copy(), places[: place_end + COPIED].copy(), kept),
         slots[: starts[-1]].copy(),
         first_rows,
-        ragged.offsets_of(
-            np.append(np.diff(block.set_offsets), 0)[cell_sets].reshape(strips, -1).sum(axis=1)
-        ),
+        ragged.offsets_of(holdings),
+        int(holdings.max()),
     )
 
 
@@ -118,7 +121,9 @@ def _fill(sets: Sets, members: Any, last_cells: Any, lanes: int, cell_sets: Any)
 
 
 @compiled(_nrt=False)
-def _index(sets: Sets, cell_sets: Any, by_code: Any, starts: Any, slots: Any, room: Index) -> tuple:
+def _index(
+    sets: Sets, cell_sets: Any, least: int, by_code: Any, starts: Any, slots: Any, room: Index
+) -> tuple:
     """Index every strip, giving each an equal share of what is left of `room.dense`."""
     items, places, dense = room
     place_end = dense_end = np.int64(0)
@@ -128,7 +133,9 @@ def _index(sets: Sets, cell_sets: Any, by_code: Any, starts: Any, slots: Any, ro
         held = cell_sets[strip * strip_cells : (strip + 1) * strip_cells]
         share = dense[: dense_end + (len(dense) - dense_end) // (len(starts) - 1 - strip)]
         own = Index(items[start:], places, share)
-        found, place_end, dense_end = index_strip(sets, held, GROUP_BYTES, by_code, own, place_end, dense_end)
+        found, place_end, dense_end = index_strip(
+            sets, held, GROUP_BYTES, least, by_code, own, place_end, dense_end
+        )
         starts[strip + 1] = start + found
         for k in range(start, start + found):
             slots[k], by_code[items[k]] = by_code[items[k]], 0

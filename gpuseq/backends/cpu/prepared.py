@@ -6,7 +6,8 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.counts import Sets
+from gpuseq.backends.cpu.counts import COPIED, Notes, Sets
+from gpuseq.backends.cpu.scratch import scratch
 from gpuseq.backends.cpu.sources import Side, Source, column_side
 from gpuseq.backends.cpu.timing import reaches
 from gpuseq.measure.blocks import Block
@@ -24,6 +25,15 @@ def sets_of(block: Block) -> Sets:
         return Sets(*views)
 
     return block.prepared.get("sets", read_only_views)
+
+
+def notes_for(streamed: Block, holdings: int, counter: np.dtype) -> Notes:
+    """For strips whose sets hold up to so many items in all."""
+    return Notes(
+        scratch("notes", 3 * (streamed.most_codes + 4), np.int64).reshape(3, -1),
+        scratch("listed cells", holdings + COPIED, np.uint16),
+        scratch("listed weights", holdings + COPIED, counter),
+    )
 
 
 def kept_side(block: Block, name: tuple, source: Source, build: Callable[[Block, Source], Side]) -> Side:

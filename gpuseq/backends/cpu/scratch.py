@@ -13,17 +13,16 @@ _held = threading.local()
 
 def scratch(name: str, count: int, dtype: DTypeLike) -> NDArray:
     """This thread's aligned array of that name: zeros at first, and then whatever was left in it."""
-    size, held = count * np.dtype(dtype).itemsize, vars(_held).get(name)
-    if held is None or len(held) < size:
-        held = vars(_held)[name] = aligned(size + size // 4, np.uint8, np.zeros)
-    return held[:size].view(dtype)
+    room, latest = vars(_held).get(name) or (None, None)
+    if latest is not None and len(latest) == count and latest.dtype == dtype:
+        return latest
+    size = count * np.dtype(dtype).itemsize
+    if room is None or len(room) < size:
+        room = aligned(size + size // 4, np.uint8, np.zeros)
+    vars(_held)[name] = room, (latest := room[:size].view(dtype))
+    return latest
 
 
 def slots_for(block: Block) -> NDArray[np.int64]:
     """An array with a zero for each item. A kernel that writes to it must put the zeros back."""
     return scratch("slots", block.vocabulary, np.int64)
-
-
-def notes_for(block: Block) -> NDArray[np.int64]:
-    """Three lists, each with room for the items of any one set and a little padding."""
-    return scratch("notes", 3 * (block.most_codes + 4), np.int64).reshape(3, -1)

@@ -5,6 +5,8 @@
   gains fit in 16 bits, as Jaccard's do for sets of up to six items, a vector has twice as many lanes.
 - "formula" computes a `Formula` in float32.
 - "table" gathers costs from a `Table`.
+
+Where most pairs of sets share no item, `patches` applies a formula or a table to the others alone.
 """
 
 from functools import cache
@@ -25,6 +27,7 @@ from gpuseq.simd.lookups import gather
 from gpuseq.simd.shuffles import CAN_SHUFFLE, SHUFFLE_ENTRIES, shuffle, shuffle_layout
 from gpuseq.simd.vectors import Vector, convert, elementwise, load, operation, splat
 
+BY_HITS, BY_COUNTS = "by hits", "by counts"
 _MAX_SHUFFLE_TABLES = 1024
 _NO_TABLE = np.empty((0, 0), np.int32)
 
@@ -41,7 +44,7 @@ class Variant(NamedTuple):
     flipped: bool = False
     entries: int = 0
     time: TimeTests = TimeTests()
-    by_hits: bool = False
+    patched: str = ""
 
     @property
     def lanes(self) -> int:
@@ -49,8 +52,8 @@ class Variant(NamedTuple):
 
     @property
     def strip_cells(self) -> int:
-        """By hits, the first-level cache must hold whole gains, where it otherwise holds small counts."""
-        return 2048 if self.by_hits else 4096
+        """Fewer where the first-level cache must hold whole gains or wide counts."""
+        return 2048 if self.patched or self.counter.itemsize > 2 else 4096
 
 
 class Side(NamedTuple):
@@ -71,7 +74,7 @@ class Source(NamedTuple):
     table: NDArray
     small: SmallTable | None = None
     baseline: int = 0
-    """By hits, the gain of two sets with no item in common."""
+    """If the gains are patched, that of two sets with no item in common."""
 
     @property
     def factor(self) -> int:
@@ -146,7 +149,7 @@ def gain_functions(variant: Variant) -> tuple[Any, Any]:
     lanes, state, row_credits = variant.lanes, variant.state.type, variant.row_credits
     entries, helper = variant.entries, inlined(variant=variant)
 
-    if variant.by_hits:
+    if variant.patched:
 
         @helper
         def no_column(side: Side, table: Any, s: int) -> Any:

@@ -1,8 +1,14 @@
-"""Gains for sparse data, where few pairs of sets share an item: work for the hits alone, not for every cell.
+"""Gains for sparse data: work only for the cells whose two sets share an item.
 
-A *hit* is an item of a streamed set that a cell of the strip holds too. A cell with no hit has the *baseline*
-gain, and a buffer holds that in every cell until the hits overwrite theirs. Each step below is one long loop
-over all the hits of a few sets, because the processor could not predict the ends of many short ones.
+Every other cell has the *baseline* gain. A buffer holds that in all its cells, and the few others are patched
+in, in one of two ways:
+
+- By hits. A *hit* is an item of a streamed set that a cell holds too, and the strip's index lists them.
+  Nothing is counted for any other cell.
+- By counts. All cells are counted as usual, and a table is read for those whose count is not 0. That pays at
+  far more hits, because reading a table is slow.
+
+Each step is one long loop, because the processor could not predict the ends of many short ones.
 """
 
 from functools import cache
@@ -11,20 +17,34 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.counts import Sets, members
+from gpuseq.backends.cpu.counts import COPIED, Sets, members
 from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
-from gpuseq.backends.cpu.sources import Side, Source, Variant, computed, similarity_function
+from gpuseq.backends.cpu.sources import (
+    BY_COUNTS,
+    BY_HITS,
+    Side,
+    Source,
+    Variant,
+    computed,
+    similarity_function,
+)
 from gpuseq.measure.blocks import Block
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import AVX512, convert, load, splat, store
+from gpuseq.simd.vectors import AVX512, convert, count_bits, load, set_bits, splat, store
 from gpuseq.support.thresholds import thresholds
 
-COPIED = 16
-"""An item's cells are copied this many at a time. Most items then take one step, which is easy to predict."""
 _SAMPLE = 2048
-# How many times more hits it takes for whole vectors to win, than for a formula on unweighted sets.
-_DEARER, _WEIGHTED, _WITH_HALF_THE_LANES = {"formula": 1, "shuffle": 0.3, "table": 3}, 1.5, 2
+# Going by hits pays up to `hits_per_cell` times these: against a shuffle, with weights, and without AVX-512.
+_SHUFFLE, _WEIGHTED, _WITH_HALF_THE_LANES = 0.3, 1, 2
+_BY_COUNTS = 10
+"""Reading a table by counts pays up to this many times `hits_per_cell`."""
+
+_GROUP, _LANES = 8, 16
+_SET_BITS = np.array(
+    [sorted(range(_GROUP), key=lambda bit: -(byte >> bit & 1)) for byte in range(1 << _GROUP)], np.uint16
+).ravel()
+"""For each byte, the places of its bits, with those that are set first."""
 
 
 class Hits(NamedTuple):
@@ -35,7 +55,7 @@ class Hits(NamedTuple):
 
 
 def room_for(count: int, key_type: np.dtype) -> Hits:
-    kinds = np.dtype(np.uint16), key_type, key_type, np.dtype(np.int32)
+    kinds: tuple = np.uint16, key_type, key_type, np.int32
     return Hits(
         *(
             scratch(f"hit {name}", count + COPIED, kind)
@@ -44,20 +64,24 @@ def room_for(count: int, key_type: np.dtype) -> Hits:
     )
 
 
-def by_hits_if_quicker(rows: Block, columns: Block, source: Source) -> Source:
-    """`source`, or one that goes by hits if these sets seldom share an item."""
+def patched_if_quicker(rows: Block, columns: Block, source: Source) -> Source:
+    """`source`, or one that patches its gains if these sets seldom share an item."""
     rule, variant = source.rule, source.variant
     disjoint_cost = rule.source.disjoint_cost
     if variant.state != np.int32 or rule.constant_credit is None or disjoint_cost is None:
         return source
     plain = computed(rows, columns, rule, variant.state) if variant.source == "shuffle" else source
-    if plain.variant.state != np.int32 or plain.variant.counter == np.int64 or disjoint_cost >= 2**31:
+    if plain.variant.state != np.int32 or plain.variant.counter == np.int64:
         return source
-    most = thresholds().hits_per_cell * _DEARER[variant.source] * (_WEIGHTED if variant.weighted else 1)
-    if hits_per_cell(rows, columns) >= most * (1 if AVX512 else _WITH_HALF_THE_LANES):
+    most = thresholds().hits_per_cell * (1 if AVX512 else _WITH_HALF_THE_LANES)
+    most *= _SHUFFLE if variant.source == "shuffle" else _WEIGHTED if variant.weighted else 1
+    if (hits := hits_per_cell(rows, columns)) < most:
+        variant = plain.variant._replace(patched=BY_HITS, counter=np.dtype(np.int32))
+    elif variant.source == "table" and hits < _BY_COUNTS * thresholds().hits_per_cell:
+        variant = variant._replace(patched=BY_COUNTS)
+    else:
         return source
-    by_hits = plain.variant._replace(by_hits=True, counter=np.dtype(np.int32))
-    return plain._replace(variant=by_hits, baseline=rule.largest - disjoint_cost)
+    return plain._replace(variant=variant, baseline=rule.largest - disjoint_cost)
 
 
 def hits_per_cell(rows: Block, columns: Block) -> float:
@@ -82,8 +106,8 @@ def _share_of_equal_codes(own: Any, other: Any, counts: Any) -> float:
 
 
 @cache
-def patching(variant: Variant, stride: int) -> Any:
-    """Make `patch`. In the buffer, one streamed set's gains are `stride` from the next one's."""
+def by_hits(variant: Variant, stride: int) -> Any:
+    """Make a `patch`. In the buffer, one streamed set's gains are `stride` from the next one's."""
     helper, weighted, is_table = inlined(variant=(variant, stride)), variant.weighted, not variant.formula
     key_type, similarity = (
         np.int32 if is_table else np.float32,
@@ -141,3 +165,20 @@ def patching(variant: Variant, stride: int) -> Any:
         return count
 
     return patch
+
+
+@inlined
+def by_counts(
+    buffer: Any, counts: Any, first: int, last: int, keys: Any, table: Any, key: int, credit: int, cells: Any
+) -> None:
+    """Put in one set's gains for the cells from `first` to `last`. `cells` is room to list them."""
+    count, width, costs = 0, table.shape[1], table.flat
+    for cell in range(first, last, _LANES):
+        shares = set_bits(load(counts, cell, _LANES) != 0)
+        for half in range(2):
+            byte = shares >> half * _GROUP & (1 << _GROUP) - 1
+            store(cells, count, load(_SET_BITS, byte * _GROUP, _GROUP) + (cell + half * _GROUP))
+            count += count_bits(byte)
+    for k in range(np.uint64(count)):
+        place = cells[k]
+        buffer[place] = credit - costs[np.uint64(key + keys[place] + counts[place] * width)]
