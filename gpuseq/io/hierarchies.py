@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,11 @@ def _table(path: Path, options: Options, most_columns: int | None = None) -> lis
     """The cells of the named columns, with None for blanks."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}, which should hold the hierarchy")
-    table: Any = read_file(path, {}, options, {})
+    # The encoding is that of the data, which may have come from elsewhere. Other text is rarely valid UTF-8.
+    try:
+        table: Any = read_file(path, {}, replace(options, encoding="utf-8"), {})
+    except ValueError:
+        table = read_file(path, {}, options, {})
     if isinstance(table, Sequences):
         raise ValueError(f"{path} holds sequences, not a table of items and their ancestors")
     if most_columns and table.layout and len(names := table.layout.names) > most_columns:

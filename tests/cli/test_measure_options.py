@@ -34,7 +34,7 @@ def test_time_cost_and_window():
     [
         ("parents.json", json.dumps({"21": 2, "22": [2], "2": None}), ""),
         ("parents.csv", "item,parent\n21,2\n22,2\n2,\n", ""),
-        ("parents.csv", "21;2\r\n\r\n22;2\r\n", ""),
+        ("parents.csv", "21 ; 2\r\n\r\n22;2\r\n", ""),
         (
             "products.csv",
             "Products\nName;Code;Aisle;Floor\nx;21;tea;NA\ny;22;tea;\n",
@@ -91,8 +91,9 @@ def test_bad_hierarchies_are_refused(text, options, message):
     )
 
 
-def test_find_names_the_nodes_of_a_table_in_any_encoding():
-    Path("h.csv").write_text("code,aisle,floor\n11,thé,up\n21,sel,up\n22,riz,up\n", "latin-1")
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_find_names_the_nodes_of_a_table_in_any_encoding(encoding):
+    Path("h.csv").write_text("code,aisle,floor\n11,thé,up\n21,sel,up\n22,riz,up\n", encoding)
     printed = run(
         f"find visits.csv thé sel --hierarchy h.csv --levels code,aisle,floor --encoding latin-1 {COLUMNS}"
     )
