@@ -1,7 +1,7 @@
 """Which distance suits labelled sequences, and whether their order matters."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gpuseq.clustering.kgroups import partition_groups
 from gpuseq.clustering.medoids import partition_matrix
 from gpuseq.measure import Measure, require_symmetric
+from gpuseq.measure.hierarchy import Hierarchy
 from gpuseq.pairwise import cdist
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.edits import shuffled
@@ -108,6 +109,10 @@ def evaluate(
     *,
     cost: str = "jaccard",
     universe: int | None = None,
+    item_weights: Mapping[Hashable, float] | None = None,
+    hierarchy: Hierarchy | None = None,
+    time_cost: float = 0,
+    window: float | None = None,
     k: int = 3,
     repeats: int = 20,
     max_sequences: int = 5000,
@@ -122,6 +127,8 @@ def evaluate(
         labels: A class for each; by default, the labels that `X` holds.
         cost: The set cost of every measure. It must be symmetric.
         universe: The number of possible items, for the cost "lift".
+        item_weights, hierarchy: As in `Measure`, for every measure.
+        time_cost, window: Likewise, for all but the bag. The shuffle leaves the times in their places.
         k: The number of neighbours that vote.
         repeats: The number of stratified 70/30 splits, which all measures share.
         max_sequences: From more than this, a random sample is evaluated.
@@ -136,7 +143,11 @@ def evaluate(
     whole_number("repeats", repeats, 2)
     whole_number("max_sequences", max_sequences, 2)
     whole_number("seed", seed, 0)
-    measures = {kind: Measure(kind, cost, universe=universe) for kind in ("bag", "edit", "partial")}
+    measures = {
+        "bag": Measure("bag", cost, universe=universe, item_weights=item_weights, hierarchy=hierarchy)
+    }
+    for kind in ("edit", "partial"):
+        measures[kind] = replace(measures["bag"], kind=kind, time_cost=time_cost, window=window)
     require_symmetric(measures["edit"], "clustering")
     for kind in ("edit", "partial"):
         measures[f"{kind} by length"] = replace(measures[kind], normalize="length")

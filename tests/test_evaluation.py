@@ -109,3 +109,12 @@ def test_lift_takes_its_universe_and_the_result_shows_as_a_table():
     found = gpuseq.evaluate(X, cost="lift", universe=60, repeats=5, backend="numpy")
     assert found.scores["edit"].accuracy > 0.8
     assert repr(found).endswith(found.verdict)
+
+
+def test_classes_that_differ_in_time_or_in_ancestors_are_told_apart(tmp_path):
+    labels, path = np.arange(40) % 2, tmp_path / "timed.json"
+    X = gpuseq.pack(["ab"] * 40, labels=labels, times=[[0, 1 + 50 * label] for label in labels])
+    assert [gpuseq.evaluate(X, time_cost=cost).scores["edit"].accuracy for cost in (0, 0.01)] == [0.5, 1]
+    gpuseq.write(gpuseq.pack([[f"{label}-{row}"] for row, label in enumerate(labels)], labels=labels), path)
+    assert "the bag (0.500)" in run(f"evaluate {path}").stdout
+    assert "the bag (1.000)" in run(f"evaluate {path} --prefixes 1 --window 3").stdout

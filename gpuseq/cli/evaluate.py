@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gpuseq.cli.inputs import File, InputOptions
-from gpuseq.cli.options import EngineOptions
+from gpuseq.cli.options import EngineOptions, ItemOptions, TimeCost, Window
 
 
 @dataclasses.dataclass
@@ -17,10 +17,15 @@ class EvaluationOptions:
     repeats: Annotated[int, typer.Option(help="The number of 70/30 splits.")] = 20
     max_sequences: Annotated[int, typer.Option(help="From more than this, evaluate a sample.")] = 5000
     seed: Annotated[int, typer.Option(help="The same seed gives the same figures.")] = 0
+    time_cost: TimeCost = 0
+    window: Window = None
 
 
-def evaluate(file: File, settings: EvaluationOptions, inputs: InputOptions, engine: EngineOptions) -> None:
+def evaluate(
+    file: File, settings: EvaluationOptions, items: ItemOptions, inputs: InputOptions, engine: EngineOptions
+) -> None:
     """Compare the distances on labelled sequences, and tell whether order matters."""
     from gpuseq import evaluation
 
-    print(evaluation.evaluate(inputs.read(file), **vars(settings), **engine.keywords()))
+    X = inputs.read(file)
+    print(evaluation.evaluate(X, **vars(settings), **items.item_keywords(X), **engine.keywords()))

@@ -47,6 +47,8 @@ Encoding = Annotated[
     str,
     option("Input", "The encoding of text files, if it is not UTF-8.", metavar="NAME", show_default=False),
 ]
+TimeCost = Annotated[float, option("Measure", "The cost of each day, or unit, between two paired sets.")]
+Window = Annotated[float | None, option("Measure", "The most days, or units, between two paired sets.")]
 
 
 @dataclasses.dataclass
@@ -121,12 +123,8 @@ class MeasureOptions(ItemOptions):
     delete: Annotated[float, option("Measure", "The cost of deleting a set.")] = 1
     normalize: Annotated[str | None, option("Measure", "length, metric or none.")] = None
     universe: Annotated[int | None, option("Measure", "The number of possible items, for lift.")] = None
-    time_cost: Annotated[
-        float, option("Measure", "The cost of each day, or unit, between two paired sets.")
-    ] = 0
-    window: Annotated[
-        float | None, option("Measure", "The most days, or units, between two paired sets.")
-    ] = None
+    time_cost: TimeCost = 0
+    window: Window = None
 
     def measure(self, sequences: "Sequences", *others: "Sequences") -> "Measure":
         from gpuseq import Measure
