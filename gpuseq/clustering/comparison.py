@@ -30,6 +30,8 @@ from gpuseq.support.thresholds import thresholds
 
 SIGNIFICANCE = 0.05
 _LANES = 16
+# The groups and weights of this many columns stay in the first-level cache while every row passes.
+_COLUMNS = 128
 # A permutation that only renames the groups, or swaps equal sequences, must count as a tie despite rounding.
 _TIE = 1e-11
 
@@ -194,13 +196,14 @@ def _pair_sums(
 ) -> tuple[NDArray, NDArray]:
     """The groups' total discrepancy, and the whole's times its weight, with one permutation in each lane."""
     within, total = np.zeros(_LANES), np.zeros(_LANES)
-    for i in range(len(matrix)):
-        row, group = matrix[i], load(groups, i * _LANES, _LANES)
-        to_own = to_all = splat(0.0, np.float64, _LANES)
-        for j in range(i):
-            term = load(weights, j * _LANES, _LANES) * np.float64(row[j])
-            to_all = to_all + term
-            to_own = select(load(groups, j * _LANES, _LANES) == group, to_own + term, to_own)
-        store(within, 0, fma(to_own, load(shares, i * _LANES, _LANES), load(within, 0, _LANES)))
-        store(total, 0, fma(to_all, load(weights, i * _LANES, _LANES), load(total, 0, _LANES)))
+    for first in range(0, len(matrix), _COLUMNS):
+        for i in range(first + 1, len(matrix)):
+            row, group = matrix[i], load(groups, i * _LANES, _LANES)
+            to_own = to_all = splat(0.0, np.float64, _LANES)
+            for j in range(first, min(i, first + _COLUMNS)):
+                term = load(weights, j * _LANES, _LANES) * np.float64(row[np.uint64(j)])
+                to_all = to_all + term
+                to_own = select(load(groups, j * _LANES, _LANES) == group, to_own + term, to_own)
+            store(within, 0, fma(to_own, load(shares, i * _LANES, _LANES), load(within, 0, _LANES)))
+            store(total, 0, fma(to_all, load(weights, i * _LANES, _LANES), load(total, 0, _LANES)))
     return within, total

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import gpuseq
+from gpuseq.clustering import comparison
 from tests.clustering.planted import BY_LENGTH, explained, pathways, sparse
 from tests.command_line import refusal, run
 
@@ -31,6 +32,16 @@ def test_the_figures_are_those_of_all_permutations(seed, weights):
     assert found.pseudo_f == pytest.approx(r2 / (count - 1) / ((1 - r2) / (6 - count)))
     shares = [explained(matrix, groups[order], weights[order]) for order in map(list, permutations(range(6)))]
     assert found.p_value == pytest.approx(np.mean(np.array(shares) >= r2 - 1e-9), abs=0.02)
+
+
+def test_every_pair_counts_once_across_blocks_of_columns():
+    rng, count = np.random.default_rng(0), 2 * comparison._COLUMNS + 3
+    matrix = rng.random((count, count), np.float32)
+    groups, weights, shares = rng.integers(1, 4, (3, count, comparison._LANES)).astype(float)
+    within, total = comparison._pair_sums(matrix, groups.ravel(), weights.ravel(), shares.ravel())
+    terms = np.tril(matrix, -1)[..., None] * weights
+    assert total == pytest.approx((terms * weights[:, None]).sum((0, 1)))
+    assert within == pytest.approx((terms * shares[:, None] * (groups[:, None] == groups)).sum((0, 1)))
 
 
 def test_a_seed_fixes_the_p_value_whatever_the_threads():
