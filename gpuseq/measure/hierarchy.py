@@ -23,7 +23,7 @@ class Hierarchy:
         prefixes: The lengths of the prefixes that are a code's ancestors, longest first.
     """
 
-    def __init__(self, parents: dict[Hashable, tuple], prefixes: tuple[int, ...] = ()) -> None:
+    def __init__(self, *, parents: dict[Hashable, tuple], prefixes: tuple[int, ...] = ()) -> None:
         self.parents, self.prefixes = parents, prefixes
 
     @classmethod
@@ -52,7 +52,7 @@ class Hierarchy:
             cycle = list(map(repr, error.args[1][::-1]))
             shown = " -> ".join(cycle if len(cycle) <= 8 else [*cycle[:6], "...", cycle[-1]])
             raise ValueError(f"the hierarchy has a cycle, from item to parent: {shown}") from None
-        return cls(links)
+        return cls(parents=links)
 
     @classmethod
     def from_prefixes(cls, lengths: Iterable[int]) -> "Hierarchy":
@@ -64,7 +64,7 @@ class Hierarchy:
         checked = {whole_number("the length of a prefix", length) for length in as_list(lengths)}
         if not checked:
             raise ValueError("from_prefixes needs at least one length, as in [3, 5]")
-        return cls({}, tuple(sorted(checked, reverse=True)))
+        return cls(parents={}, prefixes=tuple(sorted(checked, reverse=True)))
 
     @classmethod
     def from_table(cls, frame: Any, *, item: str, levels: Sequence[str]) -> "Hierarchy":
@@ -94,7 +94,7 @@ class Hierarchy:
                 if path[depth - 1] is not None:
                     links[child] = (path[:depth],)
                     child = path[:depth]
-        return cls(links)
+        return cls(parents=links)
 
     def ancestors(self, item: Hashable) -> tuple[Hashable, ...]:
         """Nearest first. An item that the hierarchy lacks has none."""

@@ -96,6 +96,7 @@ def test_it_is_saved_with_a_measure(tmp_path, hierarchy):
         (lambda: Hierarchy.from_parents({k: (k + 1) % 50_000 for k in range(50_000)}), r"-> \.\.\. ->"),
         (lambda: Hierarchy.from_parents([("a", "b")]), "takes a mapping"),
         (lambda: Hierarchy.from_parents({"dairy": {"cheese": "brie"}}), "nested mapping"),
+        (lambda: Hierarchy({"brie": "cheese"}), "positional argument"),
         (lambda: Hierarchy.from_prefixes([]), "at least one length"),
         (lambda: Hierarchy.from_prefixes([0]), "length of a prefix"),
         (lambda: Hierarchy.from_prefixes([3]).ancestors(428.2), "read the codes as text"),

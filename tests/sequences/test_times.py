@@ -149,3 +149,13 @@ def test_periods_count_from_their_starts_and_na_is_missing():
     assert gpuseq.pack(["ab"], times=[pd.period_range("2024-01", periods=2, freq="M")]).times[1] == 31
     with pytest.raises(ValueError, match="sequence 0, set 1 is missing"):
         gpuseq.pack(["ab"], times=[[1, pd.NA]])
+
+
+def test_a_sequence_that_is_changed_in_place_never_keeps_times_of_other_sets():
+    X = pack(["abcd"], times=[[0, 1, 5, 9]])
+    rolling, turned = X[0], X[0]
+    assert (rolling.pop(0), rolling.remove({"c"})) == ({"a"}, None)
+    assert pack([rolling]).times.tolist() == [1, 9]
+    rolling += [{"e"}, {"f"}]
+    turned.reverse()
+    assert rolling.times is turned.times is None
