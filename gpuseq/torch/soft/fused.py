@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from gpuseq.torch.soft import cpu, cuda
-from gpuseq.torch.soft.ops import is_watched
+from gpuseq.torch.soft.ops import is_batched, is_watched
 from gpuseq.torch.soft.set_costs import TRACEABLE_COSTS
 from gpuseq.torch.soft.tile import Terms, Tile, terms_of, unfused_distances
 
@@ -53,11 +53,7 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple:
         tile, terms, wanted = ctx.tile, Terms(*ctx.saved_tensors), ctx.needs_input_grad[2:]
-        is_batched = (
-            torch._C._functorch.is_legacy_batchedtensor(upstream)
-            or torch._C._are_functorch_transforms_active()
-        )
-        if torch.is_grad_enabled() or is_batched:
+        if torch.is_grad_enabled() or is_batched(upstream):
             return None, None, *_unfused_gradients(tile, terms, wanted, upstream)
         counts, p, q, matches = ctx.kernels.fused_gradients(tile, terms, upstream, wanted[0])
         # Each match saves one insertion and one deletion.

@@ -58,7 +58,10 @@ def _backward(ctx: Any, distance_grad: Tensor | None, alignment_grad: Tensor | N
         alignment, alignment_grad = soft_distance(*inputs, ctx.gamma, True)[1], None
     if distance_grad is None:
         distance_grad = cost.new_zeros(len(cost))
-    cost_grad = _scaled(alignment, distance_grad)
+    if alignment_grad is None and _is_last_use(ctx, distance_grad):
+        cost_grad = alignment.detach().mul_(distance_grad.view(-1, 1, 1))
+    else:
+        cost_grad = _scaled(alignment, distance_grad)
     # The alignment is an output, so a second derivative comes back here as its gradient.
     if alignment_grad is not None:
         cost_grad = cost_grad + _curvature(alignment_grad, ctx.gamma, *inputs)
@@ -73,12 +76,16 @@ torch.library.register_autograd("gpuseq::soft_distance", _backward, setup_contex
 
 
 class _Direct(torch.autograd.Function):
-    """The operator without the dispatcher, which takes longer than a small batch's recurrence."""
+    """The operator without the dispatcher, which takes longer than a small batch's recurrence.
+
+    Its caller may hand out only one of the two results, as the distances' gradient overwrites the alignment.
+    """
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
         output = implementation_for(inputs[0]).soft_distance(*inputs)
         _remember(ctx, inputs, output)
+        ctx.is_direct = True
         return output
 
     backward = staticmethod(_backward)
@@ -97,6 +104,18 @@ def is_watched() -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return True
     return torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack() > 0
+
+
+def _is_last_use(ctx: Any, distance_grad: Tensor) -> bool:
+    """Whether nothing will read the saved alignment again, so that it can become the gradient in place."""
+    if not getattr(ctx, "is_direct", False) or torch.is_grad_enabled() or is_batched(distance_grad):
+        return False
+    return not torch._C._autograd._get_current_graph_task_keep_graph()
+
+
+def is_batched(gradient: Tensor) -> bool:
+    """Whether torch is taking the gradients for many upstream ones at once."""
+    return torch._C._functorch.is_legacy_batchedtensor(gradient) or torch._C._are_functorch_transforms_active()
 
 
 def _scaled(alignment: Tensor, factors: Tensor) -> Tensor:
