@@ -115,7 +115,9 @@ def _is_last_use(ctx: Any, distance_grad: Tensor) -> bool:
 
 def is_batched(gradient: Tensor) -> bool:
     """Whether torch is taking the gradients for many upstream ones at once."""
-    return torch._C._functorch.is_legacy_batchedtensor(gradient) or torch._C._are_functorch_transforms_active()
+    return (
+        torch._C._functorch.is_legacy_batchedtensor(gradient) or torch._C._are_functorch_transforms_active()
+    )
 
 
 def _scaled(alignment: Tensor, factors: Tensor) -> Tensor:

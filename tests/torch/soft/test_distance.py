@@ -229,10 +229,21 @@ def test_random_shapes_match_the_loop_and_have_the_bits_of_each_pair_alone(dtype
             assert_close(alone, (distances[pair, None], gradients[pair, None, :n, :m]), rtol=0, atol=0)
 
 
-def test_a_gradient_large_enough_for_huge_pages_is_the_scaled_alignment():
-    cost, factors = torch.rand(2, 1024, 600, requires_grad=True), torch.tensor([2.0, -3.0])
-    (gradient,) = torch.autograd.grad(soft_edit_distance(cost), cost, factors)
-    assert torch.equal(gradient, soft_alignment(cost) * factors[:, None, None])
+@pytest.mark.parametrize("height", [3, 1024], ids=["small", "huge pages"])
+def test_each_use_of_a_graph_gives_the_scaled_alignment(height):
+    cost, factors = torch.rand(2, height, 600, requires_grad=True), torch.tensor([2.0, -3.0])
+    distance = soft_edit_distance(cost)
+    found = [
+        torch.autograd.grad(distance, cost, factors, retain_graph=keep)[0] for keep in (True, True, False)
+    ]
+    assert_close(found, [soft_alignment(cost) * factors[:, None, None]] * 3, rtol=0, atol=0)
+
+
+def test_the_alignments_own_gradient_leaves_it_as_it_was():
+    alignment = soft_alignment(torch.rand(2, 3, 4, requires_grad=True))
+    before = alignment.detach().clone()
+    alignment.square().sum().backward()
+    assert torch.equal(alignment, before)
 
 
 @pytest.mark.parametrize(("gradient", "floats"), [(False, 10 * 2000), (True, 2.1 * 2000**2)])

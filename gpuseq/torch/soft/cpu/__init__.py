@@ -13,7 +13,7 @@ from torch import Tensor
 from gpuseq.simd.transposing import BLOCK
 from gpuseq.torch.soft import plain
 from gpuseq.torch.soft.cpu import matrices
-from gpuseq.torch.soft.cpu.groups import GROUP_CELLS, planned
+from gpuseq.torch.soft.cpu.groups import CACHED_CELLS, GROUP_CELLS, planned
 from gpuseq.torch.soft.cpu.host import as_array, on_threads, room
 from gpuseq.torch.soft.cpu.sweeps import ROW_COUNT, Pairs, lane_count
 from gpuseq.torch.soft.cpu.tiles import fused_distances as fused_distances
@@ -40,7 +40,8 @@ def soft_distance(
 
     def solve(own: NDArray) -> None:
         row, ups = (widest + BLOCK) * lanes, largest * lanes * align
-        rows, *shares = room(costs.dtype, (ROW_COUNT, row), (ups,), (min(ups, GROUP_CELLS) + row,))
+        matches = ups if ups <= GROUP_CELLS else CACHED_CELLS  # a larger group's wait in the alignment
+        rows, *shares = room(costs.dtype, (ROW_COUNT, row), (ups,), (matches + row,))
         matrices.kernel(8 * costs.itemsize)(data, pairs, gamma, order, own, rows, tuple(shares))
 
     on_threads(solve, groups, cost.numel(), lanes)

@@ -102,11 +102,8 @@ def sweeps(bits: int) -> SimpleNamespace:
 
     @compiled(variant=bits)
     def new_lanes() -> Lanes:
-        small, reals, wide = (
-            np.zeros((5, LANES), whole),
-            np.zeros((3, LANES), real),
-            np.zeros((4, LANES), np.int64),
-        )
+        small, reals = np.zeros((5, LANES), whole), np.zeros((3, LANES), real)
+        wide = np.zeros((4, LANES), np.int64)
         lags, heights, columns, last_steps, gap_exponents = small[0], small[1], small[2], small[3], small[4]
         weighing = reals[0], reals[1], reals[2], gap_exponents
         return Lanes(wide[0], lags, heights, columns, last_steps, *weighing, wide[1], wide[2], wide[3])
@@ -165,9 +162,8 @@ def sweeps(bits: int) -> SimpleNamespace:
             into_lanes(laned, at, array, starts, count, LANES)
             return
         for place in range(count * LANES):
-            laned[at + place] = array[
-                max(0, min(starts[place % LANES] + place // LANES * stride, len(array) - 1))
-            ]
+            source = starts[place % LANES] + place // LANES * stride
+            laned[at + place] = array[max(0, min(source, len(array) - 1))]
 
     @helper
     def deliver(laned: NDArray, at: int, array: NDArray, lanes: Lanes, rows: Rows, segment: int) -> None:
@@ -227,15 +223,13 @@ def sweeps(bits: int) -> SimpleNamespace:
         """
         one, zero, lags = splat(1, real, LANES), splat(0, whole, LANES), load(lanes.lags, 0, LANES)
         z, z_exponents = rows.z, rows.z_exponents
-        if set_bits(lags == step):
+        if set_bits(lags == step):  # some lanes start their first row
             for at in range(0, segment * LANES, LANES):
                 store(z, at, select(lags < step, load(z, at, LANES), one))
                 store(z_exponents, at, select(lags < step, load(z_exponents, at, LANES), zero))
-        left, corner = (
-            select(lags > 0, shift_in(border[0], one, 1), one),
-            select(lags > 0, shift_in(border[2], one, 1), one),
-        )
+        left = select(lags > 0, shift_in(border[0], one, 1), one)
         left_exponent = select(lags > 0, shift_in(border[1], zero, 1), zero)
+        corner = select(lags > 0, shift_in(border[2], one, 1), one)
         corner_exponent = select(lags > 0, shift_in(border[3], zero, 1), zero)
         for at in range(0, segment * LANES, LANES):
             match = corner * load(rows.costs, at, LANES)
@@ -295,10 +289,8 @@ def sweeps(bits: int) -> SimpleNamespace:
             flows[(lanes.columns[lowest_bit(ended)] - 1) * LANES + lowest_bit(ended)] = 1
             ended &= ended - 1
         flow, left_share = from_the_right(border[0], lags), from_the_right(border[1], lags)
-        right_match, padding = (
-            from_the_right(border[2], lags),
-            splat(segment, whole, LANES) - columns_at(lanes, step),
-        )
+        right_match = from_the_right(border[2], lags)
+        padding = splat(segment, whole, LANES) - columns_at(lanes, step)
         for at in range((segment - 1) * LANES, -1, -LANES):
             up, match = load(ups, at, LANES), select(padding < 1, load(matches, at, LANES), 0)
             flow = fma(flow, left_share, select(padding < 1, load(flows, at, LANES) + FLOOR, 0))
