@@ -138,8 +138,8 @@ def _write_large(shape: str, path: Path) -> None:
     gpuseq.write(look_alike(shape, LARGE), path)
 
 
-def _timed(folder: str, *arguments: object) -> tuple[str, str]:
-    """A command's time and peak memory. The latter counts this process too, which must therefore be small."""
+def _timed(folder: str, *arguments: object) -> tuple[str, str, str]:
+    """A command's time, CPU time and peak memory. The last counts this process, which must be small."""
     start = time.perf_counter()
     with subprocess.Popen(
         [sys.executable, "-m", "gpuseq", *map(str, arguments), "-q", "-o", f"{folder}/c.csv"],
@@ -148,28 +148,28 @@ def _timed(folder: str, *arguments: object) -> tuple[str, str]:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError(f"gpuseq {arguments[0]} failed")
+    peak = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     return (
         f"{time.perf_counter() - start:.1f} s",
-        f"{usage.ru_maxrss / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB",
+        f"{usage.ru_utime + usage.ru_stime:.0f} s",
+        f"{peak:.2f} GB",
     )
 
 
 def speed() -> str:
-    """The whole default command, from start-up to the report; and assigning the same file."""
+    """The whole default command, from start-up to the report."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         inputs = {}
-        for name in ("mvad", "MathOverflow", "TMS") if (data := data_folder()) else ():
+        for name in ("mvad", "TMS") if (data := data_folder()) else ():
             file, options = FILES[name]
             inputs[name] = [data / file, *(f"--{option}={value}" for option, value in options.items())]
-        for shape in "TMS", "MathOverflow", "synthetic":
+        for shape in "TMS", "synthetic":
             in_fresh_process(_write_large, shape, path := Path(folder, f"{shape}.parquet"))
             inputs[f"{LARGE:,} like {shape}"] = [path]
         for name, given in inputs.items():
-            saved = f"{folder}/saved"
-            clustering = _timed(folder, "cluster", *given, "--report", f"{folder}/r.html", "--save", saved)
-            rows.append([name, *clustering, _timed(folder, "assign", saved, *given)[0]])
-    return markdown(["Sequences", "`cluster`, with the report", "Peak memory", "`assign`"], rows)
+            rows.append([name, *_timed(folder, "cluster", *given, "--report", f"{folder}/r.html")])
+    return markdown(["Sequences", "`cluster`, with the report", "CPU time", "Peak memory"], rows)
 
 
 if __name__ == "__main__":

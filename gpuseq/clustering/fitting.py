@@ -131,7 +131,7 @@ def _described(
             whole=whole,
         )
         for rows, centre, traits, stability in zip(
-            members_of(labels), centres, profiles.traits(whole.X, labels, weights), steady, strict=True
+            members_of(labels), centres, profiles.traits(whole, labels), steady, strict=True
         )
     ]
 

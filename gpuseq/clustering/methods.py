@@ -58,9 +58,8 @@ def kgroups(samples: Samples, starts: int = RANDOM_STARTS, *, clusters: Sequence
     (labels,) = partitioner(fitted, [count], samples.seed)
     placed = labels != NOISE
     slots, weights = labels[placed], fitted.weights[placed]
-    within = matrix_discrepancies(fitted.matrix, fitted.weights, np.where(placed, labels, labels.max() + 1))[
-        0
-    ]
+    noise_last = np.where(placed, labels, labels.max() + 1)
+    within, _ = matrix_discrepancies(fitted.matrix, fitted.weights, noise_last)
     sizes = np.bincount(slots, weights)
     members, spreads = fitted.X if placed.all() else fitted.X[placed], within[: len(sizes)] / sizes
     segments = ByGroups(fitted.bulk["measure"], members, np.arange(len(sizes)), slots, weights, spreads)

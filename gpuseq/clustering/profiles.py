@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from gpuseq.clustering.distances import Distances, parts
 from gpuseq.clustering.segments import NOISE
+from gpuseq.measure.hierarchy import Hierarchy
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.labels import number_labels
 
@@ -26,8 +27,13 @@ class Trait(NamedTuple):
     outside: float
 
 
-def traits(X: Sequences, labels: NDArray, weights: NDArray) -> Iterator[list[Trait]]:
-    """For each cluster, the items whose share of holders most exceeds their share outside it."""
+def traits(whole: Distances, labels: NDArray) -> Iterator[list[Trait]]:
+    """For each cluster, the items whose share of holders most exceeds their share outside it.
+
+    Under a hierarchy, ancestors count too. Of a node and its ancestors, only the most telling is listed.
+    """
+    measure, weights = whole.bulk["measure"], whole.weights
+    X = measure.compared(whole.X)
     sizes = np.bincount(labels - NOISE, weights)
     holders = csr_array((len(sizes), len(X.items)))
     for rows, part in parts(X):
@@ -40,9 +46,26 @@ def traits(X: Sequences, labels: NDArray, weights: NDArray) -> Iterator[list[Tra
         inside = counts / size
         # With no sequence outside, nothing sets a cluster apart.
         outside = (totals[codes] - counts) / (everyone - size) if size < everyone else inside
-        best = np.argsort(outside - inside, kind="stable")[:MOST_TRAITS]
-        best = best[inside[best] - outside[best] >= LEAST_EXCESS]
-        yield [Trait(X.items[codes[t]], float(inside[t]), float(outside[t])) for t in best]
+        best = np.argsort(outside - inside, kind="stable")
+        best = best[inside[best] - outside[best] >= LEAST_EXCESS][
+            : None if measure.hierarchy else MOST_TRAITS
+        ]
+        found = [Trait(X.items[codes[t]], float(inside[t]), float(outside[t])) for t in best]
+        yield _one_of_each_lineage(found, measure.hierarchy) if measure.hierarchy else found
+
+
+def _one_of_each_lineage(found: list[Trait], hierarchy: Hierarchy) -> list[Trait]:
+    """Where an ancestor tells no more than its descendant, the descendant is taken."""
+    lineages = {trait.item: {trait.item, *hierarchy.ancestors(trait.item)} for trait in found}
+    kept: list[Trait] = []
+    for trait in sorted(found, key=lambda t: (round(t.outside - t.inside, 9), -len(lineages[t.item]))):
+        if not any(
+            trait.item in lineages[other.item] or other.item in lineages[trait.item] for other in kept
+        ):
+            kept.append(trait)
+        if len(kept) == MOST_TRAITS:
+            break
+    return kept
 
 
 class Outcomes:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from gpuseq.alignment.table import item_names
+from gpuseq.alignment.wording import node_name
 from gpuseq.clustering.chance import Trial
 from gpuseq.clustering.profiles import MOST_OUTCOMES, Outcomes
 from gpuseq.clustering.segments import NOISE
@@ -60,9 +60,9 @@ def cluster_table(clusters: Sequence["Cluster"]) -> Table | None:
     rows = []
     for label, cluster in enumerate(clusters):
         traits = cluster.traits[:_LISTED_TRAITS]
-        names = item_names(frozenset(trait.item for trait in traits))
         items = ", ".join(
-            f"{names[item][:_NAME_WIDTH]} ({inside:.0%}, {outside:.0%})" for item, inside, outside in traits
+            f"{node_name(item)[:_NAME_WIDTH]} ({inside:.0%}, {outside:.0%})"
+            for item, inside, outside in traits
         )
         figures = f"{cluster.size:,}", f"{cluster.share:.0%}", f"{cluster.mean_length:.1f}"
         rows.append([str(label), *figures, f"{cluster.stability:.2f}", items or "none"])

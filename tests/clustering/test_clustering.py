@@ -211,6 +211,14 @@ def test_the_number_of_clusters_is_checked(clusters):
         gpuseq.cluster(X, clusters=clusters)
 
 
+def test_under_a_hierarchy_a_class_of_items_can_set_a_cluster_apart():
+    sequences = [[{"A11", "C11"}], [{"A12", "C11"}], [{"A13", "C11"}], [{"B11", "C11"}], [{"B11", "C11"}]]
+    found = gpuseq.cluster(
+        sequences, clusters=2, measure=gpuseq.Measure(hierarchy=gpuseq.Hierarchy.from_prefixes([1, 2]))
+    )
+    assert [cluster.traits for cluster in found.clusters] == [[("A1", 1, 0)], [("B11", 1, 0)]]
+
+
 def test_nothing_sets_apart_a_cluster_that_holds_all():
     assert summary_of(X, "kgroups", clusters=1).clusters[0].traits == []
 
