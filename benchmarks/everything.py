@@ -5,17 +5,16 @@
 It takes about four minutes. Whatever comes first in a table is the next thing to profile.
 """
 
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import gpuseq
-from benchmarks import table_loop
+from benchmarks import features, table_loop
 from benchmarks.common import best_seconds, cells, hardware, markdown, real
 from benchmarks.shapes import look_alike
 from gpuseq.datasets import Uniform, Zipf, make_sequences
@@ -82,83 +81,28 @@ def shapes() -> str:
     return markdown(["G cells/s", *SCALES, "against the loop and its table"], shown)
 
 
-def _calls(X: gpuseq.Sequences, folder: Path) -> Iterator[tuple[str, Callable[[], object]]]:
-    from matplotlib.figure import Figure
-
-    from gpuseq import plot
-    from gpuseq.sklearn import BagOfItems, DistanceTransformer, KMedoids, NeighborsTransformer
-    from gpuseq.torch import Collate, SoftEditDistance, fit_encoder
-
-    nested, events, reverse = list(X), gpuseq.to_events(X), X[::-1]
-    bags, batch, soft = [sets[0] for sets in X.bags()], Collate(X)(X), SoftEditDistance()
-    encoder = fit_encoder(X[:150], steps=1)
-    yield "cdist", partial(gpuseq.cdist, X)
-    yield "cdist of nested lists", partial(gpuseq.cdist, nested)
-    yield "cdist to Zarr", lambda: gpuseq.cdist(X, out=Path(tempfile.mkdtemp(dir=folder), "d.zarr"))
-    yield "pdist", partial(gpuseq.pdist, X)
-    yield "paired", partial(gpuseq.paired, X, reverse)
-    yield "distance, for each sequence", lambda: [gpuseq.distance(a, nested[0]) for a in nested]
-    yield "align, for one in ten", lambda: [gpuseq.align(a, nested[0]) for a in nested[::10]]
-    yield "kneighbors", partial(gpuseq.kneighbors, X, k=10)
-    yield "radius_neighbors", partial(gpuseq.radius_neighbors, X, radius=8)
-    yield "set_similarity", partial(gpuseq.set_similarity, bags)
-    yield "pack", partial(gpuseq.pack, nested)
-    yield "idf", partial(gpuseq.idf, X)
-    yield "from_events", partial(gpuseq.from_events, events, sequence="sequence", time="time", item="item")
-    yield (
-        "write and read Parquet",
-        lambda: (gpuseq.write(X, folder / "x.parquet"), gpuseq.read(folder / "x.parquet")),
-    )
-    yield "DistanceTransformer", partial(DistanceTransformer().fit_transform, X)
-    yield "NeighborsTransformer", partial(NeighborsTransformer().fit_transform, X)
-    yield "BagOfItems", partial(BagOfItems().fit_transform, X)
-    yield "KMedoids", partial(KMedoids(8, random_state=0).fit, X)
-    yield "plot.heatmap", lambda: plot.heatmap(X, ax=Figure().subplots())
-    yield "plot.projection", lambda: plot.projection(X, ax=Figure().subplots())
-    yield "SoftEditDistance, paired", partial(soft, batch, batch)
-    yield "SequenceEncoder.encode", partial(encoder.encode, X)
-
-
-def _commands(X: gpuseq.Sequences, folder: Path) -> Iterator[tuple[str, Callable[[], object]]]:
-    gpuseq.write(gpuseq.pack(X, labels=np.arange(len(X)) % 2), folder / "x.parquet")
-    for line in (
-        "describe x.parquet",
-        "convert x.parquet x.csv",
-        "matrix x.parquet -o d.npy",
-        "matrix x.csv -o d.csv",
-        "neighbors x.parquet -o n.csv",
-        "align x.parquet 0 1",
-        "cluster x.parquet -o c.csv --report r.html",
-        "evaluate x.parquet",
-        "train x.parquet -o model --steps 100",
-        "embed model x.parquet -o v.npy",
-        f"generate g.parquet -n {len(X)}",
-    ):
-        words = [sys.executable, "-m", "gpuseq", *line.split()]
-        name = line.split()[0] + " to CSV" * line.endswith("d.csv")
-        yield name, partial(subprocess.run, words, cwd=folder, check=True, capture_output=True)
-
-
-def _table(title: str, cases: Callable, repeats: int) -> str:
+def _table(title: str, cases: Callable[..., features.Cases], repeats: dict[int, int]) -> str:
+    """`repeats` maps each number of sequences to the least number of runs."""
     seconds: dict[str, list[float]] = {}
-    counts = [round(1000 * scale) for scale in SCALES.values()]
-    for count in counts:
+    for count, least in repeats.items():
         with tempfile.TemporaryDirectory() as folder:
-            for name, run in cases(look_alike("MathOverflow", count, seed=2), Path(folder)):
-                seconds.setdefault(name, []).append(best_seconds(run, 0, repeats))
+            for name, run in cases(
+                features.annotated(look_alike("MathOverflow", count, seed=2)), Path(folder)
+            ):
+                seconds.setdefault(name, []).append(best_seconds(run, 0.1, least))
     ranked = sorted(seconds.items(), key=lambda entry: -entry[1][-1])
     return markdown(
-        [title, *(f"{count:,}" for count in counts)],
-        ([name, *(f"{t:.3g}" for t in times)] for name, times in ranked),
+        [title, *(f"{count:,}" for count in repeats)],
+        ([name, *(f"{t:.2g}" for t in times)] for name, times in ranked),
     )
 
 
 def calls() -> str:
-    return _table("Seconds, by number of sequences", _calls, 2)
+    return _table("Seconds, by number of sequences", features.calls, {100: 2, 1000: 2, 10_000: 1})
 
 
 def commands() -> str:
-    return _table("Seconds, start-up included", _commands, 1)
+    return _table("Seconds, start-up included", features.commands, {100: 1, 10_000: 1})
 
 
 if __name__ == "__main__":
