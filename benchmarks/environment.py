@@ -20,7 +20,7 @@ PEERS = {
 _THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS")
 
 
-def rerun_among_peers(module: str) -> None:
+def rerun_among_peers(module: str, *arguments: str) -> None:
     """Run `module` in the peers' environment and exit with its status; return at once if already there.
 
     It is built on first use. It imports gpuseq from this checkout, and gives other libraries one thread.
@@ -42,4 +42,4 @@ def rerun_among_peers(module: str) -> None:
         subprocess.run(install, check=True)
         stamp.touch()
     settings = os.environ | dict.fromkeys(_THREAD_SETTINGS, "1") | {"PYTHONPATH": str(ROOT)}
-    sys.exit(subprocess.run([python, "-m", module, *sys.argv[1:]], env=settings).returncode)
+    sys.exit(subprocess.run([python, "-m", module, *arguments], env=settings).returncode)

@@ -1,6 +1,8 @@
-"""gpuseq beside TanaT, Sequenzo and edist on the real files, one thread each: the tables of docs/peers.md.
+"""gpuseq beside its peers on the real files, one thread each: the tables of docs/peers.md.
 
-python -m benchmarks.peers [--chart FILE]
+python -m benchmarks.peers [traminer faiss-TMS faiss-retail matrices] [--chart FILE]
+
+"matrices" is the race with TanaT, Sequenzo and edist, and draws the chart.
 """
 
 import argparse
@@ -18,8 +20,10 @@ from scipy.spatial.distance import squareform
 import gpuseq
 from benchmarks.common import best_seconds, cells, data_folder, hardware, markdown, real
 from benchmarks.environment import PEERS, ROOT, rerun_among_peers
+from benchmarks.traminer import traminer
 from gpuseq import Sequences
 
+PARTS = ("traminer", "faiss-TMS", "faiss-retail", "matrices")
 # The peers' table grows with the square of the distinct sets: at 8,000 it takes Sequenzo 1 GB.
 SAMPLE_SETS = (1000, 2000, 4000, 8000)
 LONG_ENOUGH, BUDGET = 0.3, 0.25
@@ -124,14 +128,7 @@ def draw(races: dict[str, dict[str, float]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "images" / "peers.png")
-    chart, folder = parser.parse_args().chart, data_folder()
-    if folder is None:
-        sys.exit("Set GPUSEQ_DATA to the folder of real data files.")
-    rerun_among_peers("benchmarks.peers")
-
+def matrices(folder: Path, chart: Path) -> None:
     files = real() | {name: gpuseq.read(folder / file, **columns) for name, (file, columns) in TABLES.items()}
     print(hardware(), "; ", ", ".join(map(" ".join, PEERS.items())), "\n", sep="", flush=True)
     warm_up(files["MathOverflow"])
@@ -146,6 +143,27 @@ def main() -> None:
 
     header = ["File's lengths", "gpuseq, one-item sets", "RapidFuzz, Levenshtein", "dtaidistance, DTW"]
     print(markdown(header, ([name, *map(rounded, context(X))] for name, X in files.items())))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=PARTS)
+    parser.add_argument("--chart", type=Path, default=ROOT / "docs" / "images" / "peers.png")
+    given, folder = parser.parse_args(), data_folder()
+    if set(given.parts) - set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    if folder is None:
+        sys.exit("Set GPUSEQ_DATA to the folder of real data files.")
+    if "traminer" in given.parts:
+        print(traminer(folder), "\n", flush=True)
+    if searched := [part.removeprefix("faiss-") for part in given.parts if part.startswith("faiss-")]:
+        # The peers' environment has neither FAISS nor torch.
+        from benchmarks.vector_search import vector_search
+
+        print(vector_search(searched), "\n", flush=True)
+    if "matrices" in given.parts:
+        rerun_among_peers("benchmarks.peers", "matrices", f"--chart={given.chart}")
+        matrices(folder, given.chart)
 
 
 if __name__ == "__main__":
