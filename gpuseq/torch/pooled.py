@@ -42,7 +42,7 @@ class Pooled(Tensor):
                 return result
             given = [*args, *(kwargs or {}).values()]
             if name in _JOINING:
-                given = list(given[0])
+                given = [*given[0], *given[1:]]
             if type(result) is tuple:
                 return tuple(_carried(part, name, given) for part in result)
             return _carried(result, name, given)
@@ -60,7 +60,13 @@ class Pooled(Tensor):
 
 
 def pooled(values: Tensor, lengths: Tensor | None, times: Tensor | None) -> Tensor:
-    marked = values.as_subclass(Pooled)
+    """Mark a tensor that nothing else refers to."""
+    marked: Any = values
+    if torch.compiler.is_compiling():
+        marked = values.as_subclass(Pooled)
+    else:
+        # `as_subclass` makes a view, and torch refuses some operations in place on a view.
+        marked.__class__ = Pooled
     marked.set_lengths, marked.set_times = lengths, times
     return marked
 
@@ -83,6 +89,8 @@ def _carried(result: Any, name: str, given: list) -> Any:
     """`result`, with the lengths and times of the `given` arguments if the operation keeps them."""
     if type(result) is not Tensor or result.ndim < 2 or not result.is_floating_point():
         return result
+    if any(result is part for part in given):
+        result = result.view_as(result)
     if result.ndim != 3:
         return pooled(result, None, None) if _holds_every_set(result, name, given) else result
     sources = [part for part in given if isinstance(part, Pooled) and part.set_lengths is not None]

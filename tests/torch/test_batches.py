@@ -136,6 +136,8 @@ EVERY = slice(None)
         (lambda v: nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)(v), EVERY),
         (lambda v: torch.cat([v + 1, v.exp()], dim=2).double()[..., 1:], EVERY),
         (lambda v: nn.Parameter(v.data + 1), EVERY),
+        (lambda v: v.exp().detach_(), EVERY),
+        (lambda v: torch.ones(4, 3, 4).add_(v), EVERY),
         (copy.deepcopy, EVERY),
         (saved_and_loaded, EVERY),
         (lambda v: (v + 1)[torch.tensor([3, 2, 1, 0])], [3, 2, 1, 0]),
