@@ -19,7 +19,19 @@ from gpuseq.measure.costs import UNIT
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.sources import Formula
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import convert, count_bits, load, maximum, prefetch, select, splat, store
+from gpuseq.simd.vectors import (
+    bitcast,
+    convert,
+    count_bits,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    prefetch,
+    select,
+    splat,
+    store,
+)
 
 LANES = 16
 MAX_LENGTH = 128
@@ -27,26 +39,50 @@ MAX_ITEMS = 1024  # in either sequence, repeats included
 BITS = 64
 _AHEAD = 4
 NO_GAIN = -(1 << 29)
+_MOST_LOSS = 1 << 28  # to time. With no limit, the ticks left in an idle lane could make NO_GAIN wrap.
+_NO_TICKS = np.empty(0, np.int32)
 _CLASSES = MAX_LENGTH // 4 + 1
 _FEWEST_PAIRS = 64  # fewer pairs would save less time than loading this kernel takes
 
 
-def suits(a: Block, rule: GainRule) -> bool:
-    plain = a.weights is None and isinstance(rule.source, Formula) and rule.constant_credit is not None
-    return plain and rule.timing is None and rule.largest * MAX_LENGTH < 2**31
+class LaneRule(NamedTuple):
+    """What a kernel with a pair in each lane is compiled for."""
+
+    formula: Formula
+    timed: bool
+
+    @classmethod
+    def of(cls, a: Block, b: Block, rule: GainRule) -> "LaneRule | None":
+        """None unless the sets are unweighted, the cost is a formula, and time is at most a modest cost."""
+        if a.weights is not None or not isinstance(rule.source, Formula) or rule.constant_credit is None:
+            return None
+        if rule.timing is not None and (rule.timing.needs_reach(a, b, 32) or rule.largest > _MOST_LOSS):
+            return None
+        return cls(rule.source, rule.timing is not None)
+
+
+def ticks_of(block: Block, rule: GainRule) -> NDArray[np.int32]:
+    """The low bits of each set's ticks; none if the measure ignores time."""
+    if (timing := rule.timing) is None:
+        return _NO_TICKS
+    return block.prepared.get("ticks", lambda: timing.ticks(block.times).astype(np.int32), timing)
 
 
 def gains(a: Block, b: Block, rows_a: NDArray, rows_b: NDArray, rule: GainRule) -> NDArray[np.int64]:
     """The gains of the pairs that this kernel can take, and -1 for the others."""
     found = np.full(len(rows_a), -1)
-    if len(found) < _FEWEST_PAIRS or not suits(a, rule):
+    if (
+        len(found) < _FEWEST_PAIRS
+        or rule.largest * MAX_LENGTH >= 2**31
+        or not (kind := LaneRule.of(a, b, rule))
+    ):
         return found
     classes_a, classes_b = _length_classes(a), _length_classes(b)
     # Pairs of similar lengths share a batch. The stable sort tends to keep one sequence's pairs together.
     kinds = np.minimum(classes_a[rows_a] * _CLASSES + classes_b[rows_b], _CLASSES**2).astype(np.uint16)
     order = np.argsort(kinds, kind="stable")[: np.count_nonzero(kinds < _CLASSES**2)]
-    _kernel(rule.source)(
-        sets_of(a), a.sizes, sets_of(b), b.sizes, rows_a, rows_b, order,
+    _kernel(kind)(
+        sets_of(a), a.sizes, ticks_of(a, rule), sets_of(b), b.sizes, ticks_of(b, rule), rows_a, rows_b, order,
         rule.largest - UNIT, slots_for(a), _workspace(), found,
     )  # fmt: skip
     return found
@@ -68,6 +104,7 @@ class Lanes(NamedTuple):
     masks: NDArray
     sizes: NDArray[np.float32]
     credits: NDArray[np.int32]
+    ticks: NDArray[np.int32]
 
 
 class Workspace(NamedTuple):
@@ -88,6 +125,7 @@ def _workspace() -> Workspace:
             scratch(f"masks {side}", MAX_LENGTH * LANES, np.int64),
             np.maximum(sizes, 1, out=sizes),
             scratch(f"credits {side}", MAX_LENGTH * LANES, np.int32),
+            scratch(f"ticks {side}", MAX_LENGTH * LANES, np.int32),
         )
 
     return Workspace(
@@ -157,22 +195,30 @@ def _to_lane(sets: Sets, sizes: Any, sequence: int, bits: Any, running: Any, sid
     return np.int64(end - first)
 
 
-@cache
-def row_function(formula: Formula) -> Any:
-    """The recurrence with a pair in each lane. `next_row` moves some `columns` of `row` one down."""
-    similarity = similarity_function(formula.name, formula.flipped)
+@inlined
+def ticks_to_lane(ticks: Any, first: int, length: int, side: Lanes, lane: int) -> None:
+    for k in range(length):
+        side.ticks[np.uint64(k * LANES + lane)] = ticks[np.uint64(first + k)]
 
-    @inlined(variant=formula)
-    def next_row(
-        mask: Any, size: Any, credit: Any, b: Lanes, columns: tuple, carried: Any, carries: bool, row: Any
-    ) -> None:
+
+@cache
+def row_function(kind: LaneRule) -> Any:
+    """The recurrence with a pair in each lane. `next_row` moves some `columns` of `row` one down."""
+    similarity, timed = similarity_function(kind.formula.name, kind.formula.flipped), kind.timed
+
+    @inlined(variant=kind)
+    def next_row(own: tuple, b: Lanes, columns: tuple, carried: Any, carries: bool, row: Any) -> None:
         """If it `carries`, some of the set's items are not in `mask`, and `carried` has counted them."""
+        mask, size, credit, ticks = own
         diagonal = left = load(row, columns[0] * LANES, LANES)
         for cell in range(columns[0] * LANES, columns[1] * LANES, LANES):
             common = convert(count_bits(mask & load(b.masks, cell, LANES)), np.int32)
             if carries:
                 common += load(carried, cell, LANES)
             w = similarity(convert(common, np.float32), size, load(b.sizes, cell, LANES))
+            if timed:
+                loss = bitcast(magnitude(load(b.ticks, cell, LANES) - ticks), np.uint32)
+                w -= bitcast(minimum(loss, _MOST_LOSS), np.int32)
             above = load(row, cell + LANES, LANES)
             paired = diagonal + (w + credit + load(b.credits, cell, LANES))
             left, diagonal = maximum(left, maximum(paired, above)), above
@@ -182,10 +228,10 @@ def row_function(formula: Formula) -> Any:
 
 
 @cache
-def _kernel(formula: Formula) -> Any:
-    next_row = row_function(formula)
+def _kernel(kind: LaneRule) -> Any:
+    next_row, timed = row_function(kind), kind.timed
 
-    @inlined(variant=formula)
+    @inlined(variant=kind)
     def solve(work: Workspace, filled: int, credit: int, gains: Any) -> None:
         rows = columns = 0
         for lane in range(filled):
@@ -197,16 +243,15 @@ def _kernel(formula: Formula) -> Any:
             store(work.row, j * LANES, zero)
         for i in range(rows):
             masks, sizes = load(work.a.masks, i * LANES, LANES), load(work.a.sizes, i * LANES, LANES)
-            next_row(
-                masks, sizes, select(n > i, zero, NO_GAIN), work.b, (0, columns), work.row, False, work.row
-            )
+            own = masks, sizes, select(n > i, zero, NO_GAIN), load(work.a.ticks, i * LANES, LANES)
+            next_row(own, work.b, (0, columns), work.row, False, work.row)
         for lane in range(filled):
             gains[work.pairs[lane]] = work.row[columns * LANES + lane]
 
-    @compiled(variant=formula, _nrt=False)
+    @compiled(variant=kind, _nrt=False)
     def batches(
-        a: Sets, sizes_a: Any, b: Sets, sizes_b: Any, rows_a: Any, rows_b: Any, pairs: Any,
-        credit: int, bits: Any, work: Workspace, gains: Any,
+        a: Sets, sizes_a: Any, ticks_a: Any, b: Sets, sizes_b: Any, ticks_b: Any, rows_a: Any, rows_b: Any,
+        pairs: Any, credit: int, bits: Any, work: Workspace, gains: Any,
     ) -> None:  # fmt: skip
         """Set `gains[k]` for each k of `pairs`; -1 where a[rows_a[k]] has too many distinct items."""
         current, fits, lane = -1, False, 0
@@ -229,6 +274,11 @@ def _kernel(formula: Formula) -> Any:
                 work.held[lane] = current
                 work.lengths[lane] = _to_lane(a, sizes_a, current, bits, work.running, work.a, lane)
             work.lengths[LANES + lane] = _to_lane(b, sizes_b, rows_b[k], bits, work.running, work.b, lane)
+            if timed:
+                ticks_to_lane(ticks_a, a.sequence_offsets[current], work.lengths[lane], work.a, lane)
+                ticks_to_lane(
+                    ticks_b, b.sequence_offsets[rows_b[k]], work.lengths[LANES + lane], work.b, lane
+                )
             work.pairs[lane] = k
             lane += 1
             if lane == LANES:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu.batches import LANES, NO_GAIN, Lanes, row_function
+from gpuseq.backends.cpu.batches import LANES, NO_GAIN, LaneRule, Lanes, row_function, ticks_of, ticks_to_lane
 from gpuseq.backends.cpu.counts import Sets, members
 from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch
@@ -19,7 +19,6 @@ from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import UNIT
 from gpuseq.measure.gains import GainRule
-from gpuseq.measure.sources import Formula
 from gpuseq.simd.atomics import is_raised
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.vectors import convert, count_bits, load, maximum, prefetch, select, splat, store
@@ -59,15 +58,16 @@ class Arguments(NamedTuple):
     sizes: NDArray[np.int64]
     b: Candidates
     credit: int
+    ticks_a: NDArray[np.int32]
+    ticks_b: NDArray[np.int32]
+    offsets_b: NDArray[np.int64]
     work: Workspace
     stop: NDArray[np.uint8]
 
 
 def suits(a: Block, b: Block, rule: GainRule) -> bool:
     """The sizes of the sets of `b` are found by counting their codes, so none may have been left out."""
-    if a.weights is not None or not isinstance(rule.source, Formula) or rule.constant_credit is None:
-        return False
-    if len(a.codes) > _USUAL_ITEMS * len(a) or rule.timing is not None:
+    if len(a.codes) > _USUAL_ITEMS * len(a) or LaneRule.of(a, b, rule) is None:
         return False
     whole = b.prepared.get("has every code", lambda: len(b.codes) == np.maximum(b.sizes, 1).sum())
     fits = (
@@ -86,13 +86,17 @@ def arguments(a: Block, b: Block, rule: GainRule, stop: NDArray[np.uint8]) -> Ar
         scratch("lane entries", entries, np.uint32),
         scratch("lane totals", cells, np.uint64),
         Lanes(
-            *(scratch(f"lane {k}", cells, kind) for k, kind in enumerate((np.uint32, np.float32, np.int32)))
+            *(
+                scratch(f"lane {k}", cells, kind)
+                for k, kind in enumerate((np.uint32, np.float32, np.int32, np.int32))
+            )
         ),
         scratch("lane carried", cells, np.int32),
         scratch("lane row", cells, np.int32),
     )
     candidates = b.prepared.get("candidates", lambda: _candidates(b, b.longest.bit_length()))
-    return Arguments(sets_of(a), a.sizes, candidates, rule.largest - UNIT, work, stop)
+    ticks = ticks_of(a, rule), ticks_of(b, rule), sets_of(b).sequence_offsets
+    return Arguments(sets_of(a), a.sizes, candidates, rule.largest - UNIT, *ticks, work, stop)
 
 
 def _candidates(block: Block, position_bits: int) -> Candidates:
@@ -136,6 +140,17 @@ def _gather(b: Candidates, candidates: Any, work: Workspace) -> tuple[int, int, 
         count, length = count + items, extent & _LENGTH
         shortest, longest = min(shortest, length), max(longest, length)
     return count, shortest, longest
+
+
+@inlined
+def _gather_ticks(given: Arguments, candidates: Any, top: int) -> None:
+    """Those of the batch that starts at `top`. The next two batches' are fetched ahead."""
+    offsets, last = given.offsets_b, len(candidates) - 1
+    for place in range(top, min(top + LANES, len(candidates))):
+        prefetch(offsets, candidates[min(place + 2 * LANES, last)])
+        prefetch(given.ticks_b, offsets[candidates[min(place + LANES, last)]])
+        first, end = offsets[candidates[place]], offsets[candidates[place] + 1]
+        ticks_to_lane(given.ticks_b, first, end - first, given.work.b, place - top)
 
 
 @inlined
@@ -188,15 +203,15 @@ def _make_masks(count: int, columns: int, given: Arguments) -> None:
 
 
 @cache
-def scorer(formula: Formula) -> Any:
+def scorer(kind: LaneRule) -> Any:
     """`score(arguments, query, candidates, spare, gains)`, which compiled code can call too.
 
     Unless `spare` is empty, it says how many of the shorter sequence's sets each alignment may leave unpaired
     and still matter. Only that band around the diagonal is computed, so other gains may be too low.
     """
-    next_row = row_function(formula)
+    next_row, timed = row_function(kind), kind.timed
 
-    @compiled(variant=formula, _nrt=False)
+    @compiled(variant=kind, _nrt=False)
     def score(given: Arguments, query: int, candidates: Any, spare: Any, gains: Any) -> None:
         a, b, work, zero = given.a, given.b, given.work, splat(0, np.int32, LANES)
         first, end = a.sequence_offsets[query], a.sequence_offsets[query + 1]
@@ -209,6 +224,8 @@ def scorer(formula: Formula) -> Any:
             while fetched < min(top + _AHEAD, len(candidates)):
                 fetched = _prefetch_entries(b, candidates, fetched)
             count, shortest, columns = _gather(b, candidates[top : top + LANES], work)
+            if timed:
+                _gather_ticks(given, candidates, top)
             reach = 0 if len(spare) else _LENGTH
             for sets in spare[top : top + LANES]:
                 reach = max(reach, sets)
@@ -227,14 +244,15 @@ def scorer(formula: Formula) -> Any:
                         fetched = _prefetch_entries(b, candidates, fetched)
                     mask = splat(work.row_masks[row], np.uint32, LANES)
                     size = splat(max(given.sizes[s + row], 1), np.float32, LANES)
+                    own = mask, size, zero, zero + given.ticks_a[s + row] if timed else zero
                     band = (
                         min(max(s - first + row - behind, 0), columns),
                         min(s - first + row + ahead, columns),
                     )
                     if carries and row == 0:
-                        next_row(mask, size, zero, work.b, band, work.carried, True, work.row)
+                        next_row(own, work.b, band, work.carried, True, work.row)
                     else:
-                        next_row(mask, size, zero, work.b, band, work.carried, False, work.row)
+                        next_row(own, work.b, band, work.carried, False, work.row)
                 is_numbered = rows == end - first and not carries
                 s += rows
                 for cell in range(0, columns * LANES if s < end else 0, LANES):
@@ -263,7 +281,7 @@ def gains(
     """The gains of `queries[k]` against each of `candidates[runs[k] : runs[k + 1]]`, end to end."""
     found, candidates = np.empty(len(candidates), np.int64), np.ascontiguousarray(candidates, np.int64)
     counts, order = np.empty(b.longest + 2, np.int64), np.empty((3, int(np.diff(runs).max())), np.int64)
-    kernel = _runs_kernel(rule.source)
+    kernel = _runs_kernel(LaneRule.of(a, b, rule))
     kernel(
         arguments(a, b, rule, threads.stop), queries.astype(np.int64), runs, candidates, counts, order, found
     )
@@ -272,10 +290,10 @@ def gains(
 
 
 @cache
-def _runs_kernel(formula: Formula) -> Any:
-    score = scorer(formula)
+def _runs_kernel(kind: LaneRule) -> Any:
+    score = scorer(kind)
 
-    @compiled(variant=formula, _nrt=False)
+    @compiled(variant=kind, _nrt=False)
     def score_runs(
         given: Arguments, queries: Any, runs: Any, candidates: Any, counts: Any, work: Any, gains: Any
     ) -> None:

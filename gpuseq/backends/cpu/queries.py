@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gpuseq.backends import cutoffs
 from gpuseq.backends.cpu import histograms, one_to_many, pairs
+from gpuseq.backends.cpu.batches import LaneRule
 from gpuseq.backends.cpu.counts import Sets
 from gpuseq.backends.cpu.histograms import SPAN, Histogram, Inverted, count_histogram
 from gpuseq.backends.cpu.output import distance_from_gain
@@ -84,7 +85,7 @@ class QuerySearch:
         self._scoring: Any
         if self.in_lanes:
             self._scoring = one_to_many.arguments(queries, corpus, step.rule, threads.stop)
-            self._kernel = _kernel(bound.combine, one_to_many.scorer, step.rule.source)
+            self._kernel = _kernel(bound.combine, one_to_many.scorer, LaneRule.of(queries, corpus, step.rule))
         else:
             variant, self._scoring = pairs.arguments(queries, corpus, step.rule, threads.stop)
             self._kernel = _kernel(bound.combine, pairs.scorer, variant)

@@ -189,7 +189,7 @@ def _open_own(folder: Path, digests: dict[str, str], layout: dict[str, Any]) -> 
         raise refusal(f"has format version {version}, which needs a newer gpuseq")
     stored = array.attrs.get("fingerprint", {})
     if stored.get("data") != digests["data"]:
-        raise refusal("holds the distances of other data (its sequences, their order or their ids differ)")
+        raise refusal("holds the distances of other data (its sequences, their order, ids or times differ)")
     if stored.get("measure") != digests["measure"]:
         raise refusal(f"holds the distances of another measure, {array.attrs.get('measure')}")
     if array.dtype != layout["dtype"]:
