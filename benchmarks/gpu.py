@@ -61,7 +61,10 @@ def parity(quick: bool) -> Iterator[dict]:
         if not quick:
             measures += [Measure("partial", cost=cost, normalize="length") for cost in FORMULAS]
             measures += [Measure(cost="lift", universe=10_000), Measure(normalize="metric"), Measure("bag")]
+            measures += [Measure(time_cost=0.013), Measure(time_cost=0.1, window=5)]
         calls = [(gpuseq.cdist, X, None), (gpuseq.cdist, X[:2], long), (gpuseq.paired, X, X[::-1])]
+        if not quick:  # Under a timed measure, a pair this long skips columns.
+            calls += [(gpuseq.paired, [long[0] * 2], [long[0][3:] * 2])]
         # One large set cuts the stream into several launches.
         calls += [(gpuseq.paired, X[:1], [[range(9000), *long[0][:300]]])]
         calls += [(gpuseq.kneighbors, X, None, 3), (gpuseq.mean_distances, X, None, np.arange(len(X)) % 3)]

@@ -18,8 +18,13 @@ from gpuseq.sequences.packing import pack
 
 # Enough short sequences for several warps; and some that span lanes, and then strips.
 _SHORT, _LONG = range(15), (500, 70, 600)
-# A cost and a largest set for each of the kernel's three sources of gains.
-_CASES = (("jaccard", 5), ("jaccard", 40), ("overlap", 20))
+# A measure and a largest set: for time, and for each of the kernel's three sources of gains.
+_CASES = (
+    (Measure(time_cost=0.013, window=40), 5),
+    (Measure(), 5),
+    (Measure(), 40),
+    (Measure(cost="overlap"), 20),
+)
 
 
 def agrees_with_numpy(backend: Backend) -> bool:
@@ -34,8 +39,7 @@ def _expected() -> list[NDArray]:
 def _results(backend: Backend) -> list[NDArray]:
     results: list[NDArray] = []
     with backend.active():
-        for cost, largest in _CASES:
-            measure = Measure(cost=cost)
+        for measure, largest in _CASES:
             x, y = encode(_generated(_SHORT, largest), _generated(_LONG, largest), measure)
             (step,) = plan_passes(measure, x, y)
             triangle, rectangle = [TilePass(x, x, step, True)], [TilePass(x, y, step)]
