@@ -1,11 +1,12 @@
 """Rows of unequal length, held as one flat array and the offsets at which rows start."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_ROWS_AT_ONCE = 1 << 13
+_ROWS_AT_ONCE, _CODES_AT_ONCE = 1 << 13, 1 << 20
 
 
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
@@ -103,6 +104,19 @@ def cuts_of(costs: NDArray, size: int) -> NDArray[np.int64]:
 
 def sorted_unique_rows(offsets: NDArray, codes: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     """Sort the non-negative 32-bit codes of each row, and drop repeats within a row."""
+    cuts = cuts_of(np.diff(offsets), _CODES_AT_ONCE).tolist() if len(codes) > _CODES_AT_ONCE else []
+    if len(cuts) <= 2:
+        return _sorted_unique(offsets, codes)
+    # The keys that are sorted take several times the memory of the codes, so they are made in parts.
+    parts, kept, end = [], np.empty(len(codes), np.int32), 0
+    for start, stop in pairwise(cuts):
+        own_offsets, own = _sorted_unique(*take(offsets, slice(start, stop), codes))
+        kept[end : end + len(own)], end = own, end + len(own)
+        parts.append(own_offsets)
+    return joined(parts), kept if end == len(kept) else kept[:end].copy()
+
+
+def _sorted_unique(offsets: NDArray, codes: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int32]]:
     keys = owners(offsets)
     keys <<= 32
     keys |= codes

@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -144,3 +145,18 @@ def test_mangled_files_raise_only_our_own_errors(tmp_path, name):
         origin = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
         assert "gpuseq" in Path(origin.filename).parts, error
         assert origin.line.startswith("raise"), error
+
+
+def test_a_parquet_file_of_several_batches_keeps_its_sets_and_the_order_of_its_items(tmp_path):
+    rng, count = np.random.default_rng(0), 30_000
+    # New items keep coming, and about one code in ten repeats within its set.
+    codes = np.arange(count * 100) // 1000 + rng.integers(50, size=count * 100)
+    X = gpuseq.Sequences.from_codes(
+        np.full(count, 10), np.full(count * 10, 10), codes, range(codes.max() + 1)
+    )
+    assert X[-1] == list(map(frozenset, codes[-100:].reshape(10, 10).tolist()))
+    gpuseq.write(X, tmp_path / "large.parquet")
+    back = gpuseq.read(tmp_path / "large.parquet")
+    assert back.items == tuple(dict.fromkeys(X.codes.tolist()))
+    assert np.array_equal(back.set_offsets, X.set_offsets)
+    assert list(back[::997]) == list(X[::997])

@@ -11,7 +11,7 @@ Parquet's own checksums leave out the headers of its pages, so the file has one 
 
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ from gpuseq.sequences.ids import are_positions
 
 VERSION = 2
 _CHECKSUM = b"gpuseq.checksum"
+_VALUES_AT_ONCE = 1 << 21
 
 
 def write_parquet(X: Sequences, path: Path) -> None:
@@ -93,7 +94,9 @@ def read_parquet(path: Path, options: Options, partitions: dict[str, Any]) -> Se
                 return pa.chunked_array([pa.repeat(partitions[header.names[position]], metadata.num_rows)])
 
             if b"gpuseq" in (schema.metadata or {}) or (_has_sets(schema) and not header.suits(options)):
-                return _stored(cells_at, header, schema, options)
+                return _stored(
+                    cells_at, lambda at: _batches(path, metadata, header.names[at]), header, schema, options
+                )
             return events_of(cells_at, header.layout(options), options)
         except (OSError, LookupError, UnicodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise ValueError(f"it is not a whole Parquet file: {error}") from None
@@ -122,8 +125,41 @@ def _column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> pa.Chunke
     return table[field.name]
 
 
+def _batches(path: Path, metadata: pq.FileMetaData, name: str) -> Iterator[pa.Array]:
+    """One column, a few rows at a time. Whole, Arrow's items take many times the memory of their codes."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
+    rows = _VALUES_AT_ONCE * metadata.num_rows // max(values, 1) + 1
+    with pq.ParquetFile(path, metadata=metadata, page_checksum_verification=True) as file:
+        for batch in file.iter_batches(rows, columns=[name], use_threads=False):
+            yield batch[name]
+
+
+def _coded_sets(batches: Iterator[pa.Array]) -> tuple[np.ndarray, np.ndarray, np.ndarray, list]:
+    """The lengths, the set sizes, the codes, and the items in the order in which they first appear."""
+    parts, known = [(np.empty(0, np.int32),) * 3], None
+    for sequences in batches:
+        sets = pc.list_flatten(sequences)
+        items, codes = pc.list_flatten(sets), parts[0][2]
+        if sequences.null_count or sets.null_count or items.null_count:
+            raise ValueError("its column 'sets' has missing values, which are no sequences, sets or items")
+        if len(items):
+            own = (encoded := items.dictionary_encode()).dictionary
+            known = own if known is None else pc.unique(pa.concat_arrays([known, own]))
+            codes = pc.index_in(own, known).to_numpy()[encoded.indices.to_numpy()]
+        parts.append(
+            (pc.list_value_length(sequences).to_numpy(), pc.list_value_length(sets).to_numpy(), codes)
+        )
+    lengths, sizes, codes = map(np.concatenate, zip(*parts, strict=True))
+    return lengths, sizes, codes, [] if known is None else known.to_pylist()
+
+
 def _stored(
-    cells_at: Callable[[int], pa.ChunkedArray], header: Header, schema: pa.Schema, options: Options
+    cells_at: Callable[[int], pa.ChunkedArray],
+    batches_at: Callable[[int], Iterator[pa.Array]],
+    header: Header,
+    schema: pa.Schema,
+    options: Options,
 ) -> Sequences:
     layout = load_json((schema.metadata or {}).get(b"gpuseq", b'{"version": 2, "json": null}').decode())
     check_version(layout["version"], VERSION)
@@ -135,17 +171,10 @@ def _stored(
     def column(name: Any) -> list | None:
         return decoded(name, cells_at(header.position(name)).to_pylist()) if header.matches(name) else None
 
-    sequences = cells_at(header.position("sets"))
-    sets = pc.list_flatten(sequences)
-    items = pc.list_flatten(sets)
-    if sequences.null_count or sets.null_count or items.null_count:
-        raise ValueError("its column 'sets' has missing values, which are no sequences, sets or items")
-    encoded = items.combine_chunks().dictionary_encode()
+    *arrays, items = _coded_sets(batches_at(header.position("sets")))
     X = Sequences.from_codes(
-        pc.list_value_length(sequences).to_numpy(),
-        pc.list_value_length(sets).to_numpy(),
-        encoded.indices.to_numpy(),
-        decoded("sets", encoded.dictionary.to_pylist()),
+        *arrays,
+        decoded("sets", items),
         column("id"),
         column(options.label if header.matches(options.label) else "label"),
     )
