@@ -37,14 +37,6 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-app = typer.Typer(
-    help="Edit distance between sequences of sets, on the GPU or the CPU.",
-    no_args_is_help=True,
-    add_completion=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-    pretty_exceptions_enable=False,
-)
-
 COMMANDS: list = [
     demo,
     info,
@@ -63,20 +55,33 @@ COMMANDS: list = [
     embed,
     generate,
 ]
-for command in COMMANDS:
-    app.command(cls=_Command)(with_option_groups(command))
 
 
-@app.callback(invoke_without_command=True)
 def _root(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
     if version:
         print(f"gpuseq {__version__}")
         raise typer.Exit
 
 
+def _app(words: list[str]) -> typer.Typer:
+    """Declaring every command's options would slow each start, so only a command in `words` gets its own."""
+    app = typer.Typer(
+        help="Edit distance between sequences of sets, on the GPU or the CPU.",
+        no_args_is_help=True,
+        add_completion=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+        pretty_exceptions_enable=False,
+    )
+    app.callback(invoke_without_command=True)(_root)
+    for command in COMMANDS:
+        run = with_option_groups(command) if command.__name__ in words else lambda: None
+        app.command(command.__name__, cls=_Command, help=command.__doc__)(run)
+    return app
+
+
 def main() -> None:
     try:
         with exiting_on_signals():
-            app(prog_name="gpuseq")
+            _app(sys.argv[1:])(prog_name="gpuseq")
     except (ValueError, TypeError, OSError, MemoryError, ImportError, RuntimeError) as error:
         sys.exit(f"error: {' '.join(str(error).splitlines()) or type(error).__name__}")
