@@ -1,7 +1,9 @@
-"""One case for each kind of CPU kernel, against NumPy's bits. `.ci/arm` runs them under emulation.
+"""One case for each kind of CPU kernel, against NumPy's bits. `.ci/arm` runs them on an emulated ARM too.
 
 Compiling is slow there, so the cases are few, and each checks that it reached the kernel that it is for.
 """
+
+import platform
 
 import numpy as np
 import pytest
@@ -10,8 +12,9 @@ import gpuseq
 from gpuseq import Measure
 from gpuseq.backends.cpu import batches, one_to_many, pairs, sweep
 from gpuseq.backends.cpu.queries import QuerySearch
+from gpuseq.backends.cpu.sources import BY_COUNTS, BY_HITS
 from gpuseq.simd import shuffles
-from gpuseq.simd.vectors import NEON
+from gpuseq.simd.vectors import AVX512, NEON
 from gpuseq.support.thresholds import using
 from tests import samples
 
@@ -35,9 +38,9 @@ def assert_same_bits(call, *arguments, **keywords):
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
-def test_this_is_an_arm_processor_that_shuffles():
-    assert NEON
-    assert shuffles.CAN_SHUFFLE
+def test_every_arm_processor_shuffles():
+    assert (platform.machine() in ("aarch64", "arm64")) == NEON
+    assert shuffles.CAN_SHUFFLE or not NEON
 
 
 COSINE, WEIGHTS = Measure(cost="cosine"), Measure(item_weights={0: 0, 1: 0.1, 2: 7})
@@ -48,19 +51,24 @@ SWEEPS = {
     "shuffle of 16 integers": (3, COSINE, {"source": "shuffle", "state": np.int32, "entries": 16}),
     "shuffle of 32 integers": (6, COSINE, {"source": "shuffle", "state": np.int32, "entries": 32}),
     "formula": (12, COSINE, {"source": "formula"}),
-    "by hits": (12, Measure(), {"source": "formula", "by_hits": True}),
+    "by hits": (12, Measure(), {"source": "formula", "patched": BY_HITS}),
     "weights": (12, WEIGHTS, {"source": "formula", "weighted": True}),
     "table": (12, LIFT, {"source": "table"}),
+    "table by counts": (12, LIFT, {"source": "table", "patched": BY_COUNTS}),
     "timed": (3, TIMED, {"source": "shuffle", "time": (True, True)}),
 }
 
 
 @pytest.mark.parametrize(("largest", "measure", "kind"), SWEEPS.values(), ids=SWEEPS)
 def test_a_matrix(watch, largest, measure, kind):
-    kernels, kind = watch(sweep, "_kernel"), {"by_hits": False} | kind
-    with using(hits_per_cell=99 if kind["by_hits"] else 0):
+    if kind["source"] == "shuffle" and not shuffles.CAN_SHUFFLE:
+        pytest.skip("this processor has no shuffle")
+    kernels, kind = watch(sweep, "kernel_for"), {"patched": ""} | kind
+    with using(hits_per_cell={"": 0, BY_COUNTS: 0.3, BY_HITS: 99}[kind["patched"]]):
         X = samples.uneven(150, sizes=(0, largest), vocabulary=30)
         assert_same_bits(gpuseq.cdist, X, measure=measure, dtype=np.float64)
+    if AVX512:
+        kind.pop("entries", None)  # its tables have one size
     assert kind in [{name: getattr(variant, name) for name in kind} for variant, *_ in kernels]
 
 
@@ -93,4 +101,4 @@ def test_a_search_among_candidates(watch):
 def test_a_search_by_tiles_and_mean_distances():
     X = samples.uneven(150, sizes=(0, 3), vocabulary=30)
     assert_same_bits(gpuseq.kneighbors, X, k=3)
-    assert_same_bits(gpuseq.mean_distances, X)
+    assert_same_bits(gpuseq.mean_distances, X, None, np.arange(len(X)) % 3)
