@@ -161,4 +161,4 @@ def commands(X: Sequences, folder: Path) -> Cases:
     }
     for name, arguments in lines.items():
         words = [sys.executable, "-m", "gpuseq", name.split()[0], *arguments.split()]
-        yield name, partial(subprocess.run, words, check=True, stdout=subprocess.DEVNULL, **settings)
+        yield name, partial(subprocess.run, words, check=True, capture_output=True, **settings)
