@@ -27,6 +27,8 @@ from gpuseq.torch.embedding.rates import learning_rates
 
 NEIGHBORS = 64
 BATCH, LEAST_BATCH, BATCH_ENTRIES = 1024, 128, 40_000
+# A small pool that is taken whole at every step is soon learned by heart.
+LEAST_BATCHES = 4
 FIRST_SHARPNESS, SHARPNESS_RATE = 20, 0.02
 CALIBRATION_ROWS, CALIBRATION_NEAR, CALIBRATION_FAR = 128, 64, 512
 
@@ -55,7 +57,8 @@ def imitate(
         if new and pool is pools[0]:
             statistics.adapt(new, inputs)
         entries = len(as_compared(pool, encoder.measure)[0].bags().codes)
-        size = min(max(BATCH_ENTRIES * len(pool) // max(entries, 1), LEAST_BATCH), BATCH, len(pool))
+        size = min(BATCH_ENTRIES * len(pool) // max(entries, 1), BATCH, len(pool) // LEAST_BATCHES)
+        size = min(max(size, LEAST_BATCH), len(pool))
         with _learning(encoder, rates + matrices):
             for step in own_steps:
                 if new and step == unprojected:

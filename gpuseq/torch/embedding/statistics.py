@@ -21,6 +21,9 @@ CLOCK_TICKS = 65
 SPREADING_ROUNDS = 5
 # The codes are spread as if this share of the mass lay on all rows alike, which leaves room for new items.
 UNSEEN_SHARE = 0.03
+SEQUENCES_PER_DIMENSION = 4
+# A scale of 1 would keep lengths. A little less trades some of that for less noise.
+SKETCH_SCALE = 0.85
 
 
 def new_encoder(X: Sequences, measure: Measure, dimensions: int | None, seed: int | None) -> SequenceEncoder:
@@ -77,11 +80,21 @@ def _spread(codes: torch.Tensor, masses: torch.Tensor) -> torch.Tensor:
 
 @torch.no_grad()
 def set_projection(encoder: SequenceEncoder, X: Sequences) -> None:
-    """Keep the directions in which the sums of `X` vary most."""
+    """Keep the directions in which the sums of `X` vary most.
+
+    Those of a small sample hold all of its own sums, but little of any other. Scaled back to unit length, a
+    new sequence would then seem near to everything. So a random sketch of the other directions joins them.
+    """
     if encoder.projection is None:
         return
     moments = encoder.projection.new_zeros(len(encoder.projection), len(encoder.projection))
     for rows in parts_of(X):
         sums = normalize(encoder.sums(encoder.profile(X[rows])))
         moments.addmm_(sums.T, sums)
-    encoder.projection.copy_(torch.linalg.eigh(moments.cpu().double())[1][:, -encoder.dimensions :].flip(1))
+    directions = torch.linalg.eigh(moments.cpu().double())[1].flip(1)
+    size = encoder.dimensions
+    kept = min(len(X), size // 2) if len(X) < SEQUENCES_PER_DIMENSION * size else size
+    rest = directions[:, kept:]
+    mixtures = torch.linalg.qr(torch.randn(rest.shape[1], size - kept, dtype=rest.dtype))[0]
+    scale = SKETCH_SCALE * math.sqrt(rest.shape[1] / max(size - kept, 1))
+    encoder.projection.copy_(torch.cat([directions[:, :kept], scale * rest @ mixtures], 1))

@@ -14,7 +14,7 @@ from gpuseq.torch.embedding import imitation, statistics, training
 from gpuseq.torch.embedding.baselines import baseline_cosines
 from gpuseq.torch.embedding.evaluation import accuracy, nearest, recall, rms_error
 from gpuseq.torch.embedding.figures import described, error_figures, ranking_figures
-from tests.samples import few_items_matter
+from tests.samples import few_items_matter, sequences
 
 QUICK = {"dimensions": 8, "steps": 3}
 
@@ -118,6 +118,14 @@ def test_spreading_gives_common_items_directions_of_their_own():
     before = overlap()
     statistics.adapt(encoder, encoder.profile(X))
     assert overlap() < before / 20
+
+
+def test_a_small_sample_does_not_make_new_sequences_near_to_everything():
+    X = sequences([6] * 60, sizes=(5, 5), vocabulary=400)
+    seen, new = X[:30], X[30:]
+    encoder = fit_encoder(seen, dimensions=32, steps=3, holdout=0)
+    sums = torch.nn.functional.normalize(encoder.sums(encoder.profile(new)))
+    assert (sums @ encoder.projection).norm(dim=1).mean() > 0.7
 
 
 @pytest.mark.parametrize("stored", [None, "format-1.safetensors"])
