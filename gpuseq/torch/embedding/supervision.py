@@ -61,7 +61,8 @@ def learn_weights(
     for _ in range(steps):
         batch = thinned(X[_draw(classes, int(size), rng)], LONGEST, rng)
         distances = soft.cdist(collate(batch).to(device))
-        descend(_class_loss(distances, torch.tensor(batch.labels, device=device)))
+        if distances.requires_grad:  # A batch with no sets has nothing to teach.
+            descend(_class_loss(distances, torch.tensor(batch.labels, device=device)))
     learned = np.array(soft.item_weights.tolist())  # type: ignore[union-attr]
     # Only ratios matter. This scale makes an unseen item, which weighs 1, as heavy as a typical one.
     learned /= np.median(learned / first.clip(MIN_WEIGHT)) if len(learned) else 1
