@@ -33,7 +33,7 @@ from gpuseq.sequences.ids import are_positions
 
 VERSION = 2
 _CHECKSUM = b"gpuseq.checksum"
-_VALUES_AT_ONCE = 1 << 21
+_BYTES_AT_ONCE = 1 << 21
 
 
 def write_parquet(X: Sequences, path: Path) -> None:
@@ -127,9 +127,9 @@ def _column(path: Path, metadata: pq.FileMetaData, field: pa.Field) -> pa.Chunke
 
 def _batches(path: Path, metadata: pq.FileMetaData, name: str) -> Iterator[pa.Array]:
     """One column, a few rows at a time. Whole, Arrow's items take many times the memory of their codes."""
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
-    rows = _VALUES_AT_ONCE * metadata.num_rows // max(values, 1) + 1
+    # Not the columns' own counts of values: where those are damaged, asking for them aborts the process.
+    size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+    rows = min(max(_BYTES_AT_ONCE * metadata.num_rows // max(size, 1), 1), _BYTES_AT_ONCE)
     with pq.ParquetFile(path, metadata=metadata, page_checksum_verification=True) as file:
         for batch in file.iter_batches(rows, columns=[name], use_threads=False):
             yield batch[name]
