@@ -2,8 +2,8 @@
 
     python -m benchmarks.cores
 
-A job runs on one thread, first as it is, and then with kernels that take their arguments and do nothing. What
-is left is Python, which holds the GIL, and on a first call the preparation. Both are counted as serial.
+A job runs on one thread, and the time outside its kernels is counted as serial: Python, which holds the GIL,
+and on a first call the preparation.
 """
 
 import time
@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from unittest import mock
 
 import numba
-import numpy as np
 
 import gpuseq
 from benchmarks.common import fresh, hardware, markdown, real
@@ -29,33 +28,39 @@ def _nothing(*arguments):
     pass
 
 
-def _no_kernel(*variant):
-    return _nothing
-
-
-def _processor_seconds(run: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.process_time()
-        run()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def shares(X: gpuseq.Sequences) -> list[str]:
-    out = np.zeros((len(X), len(X)), np.float32)
+    inside = 0.0
 
-    def matrix(of: gpuseq.Sequences) -> None:
-        gpuseq.cdist(of, backend="cpu", workers=1, out=out)
+    def timed(kernel: Callable) -> Callable:
+        def call(*arguments: object) -> None:
+            nonlocal inside
+            _nothing(*arguments)  # Handing the arguments over holds the GIL, so it is counted here.
+            start = time.perf_counter()
+            kernel(*arguments)
+            inside += time.perf_counter() - start
 
-    with using(largest_tile=choose_backends("cpu", THREADS, 0)[0].limits), ExitStack() as hollow:
-        whole = _processor_seconds(lambda: matrix(X))
+        return call
+
+    def seconds_and_share(of: gpuseq.Sequences) -> tuple[float, float]:
+        before, start = inside, time.perf_counter()
+        matrix = gpuseq.cdist(of, backend="cpu", workers=1)
+        whole, outside = time.perf_counter() - start, time.perf_counter() - start - (inside - before)
+        del matrix
+        return whole, outside / whole
+
+    with using(largest_tile=choose_backends("cpu", THREADS, 0)[0].limits), ExitStack() as patched:
         for module, name in (sweep, "kernel_for"), (pairs, "_kernel"):
-            hollow.enter_context(mock.patch.object(module, name, _no_kernel))
+            make = getattr(module, name)
+            patched.enter_context(mock.patch.object(module, name, _then(make, timed)))
         for name in "_finish", "complete_triangle":
-            hollow.enter_context(mock.patch.object(output, name, _nothing))
-        later, first = _processor_seconds(lambda: matrix(X)), _processor_seconds(lambda: matrix(fresh(X)))
-    return [f"{len(X):,}", f"{whole:.2f}", f"{later / whole:.1%}", f"{first / (whole + first - later):.1%}"]
+            patched.enter_context(mock.patch.object(output, name, timed(getattr(output, name))))
+        seconds, later = min(seconds_and_share(X) for _ in range(3))
+        _, first = min(seconds_and_share(fresh(X)) for _ in range(2))
+    return [f"{len(X):,}", f"{seconds:.2f}", f"{later:.1%}", f"{first:.1%}"]
+
+
+def _then(make: Callable, wrap: Callable) -> Callable:
+    return lambda *variant: wrap(make(*variant))
 
 
 def main() -> None:

@@ -35,7 +35,7 @@ class Thresholds:
     """Otherwise the host evaluates it for each cell of a tile. Past 16 MB of that, it scans row by row."""
     panel_index_bytes: int = 24 << 20
     """A CPU panel indexes its items by rows of bits up to this size, and the rarer ones by lists."""
-    hits_per_cell: float = 0.12
+    hits_per_cell: float = 0.06
     """Where two sets share fewer items than this on average, the CPU scores only those that share any."""
     gpu_direct_vocabulary: int = 8192
     """Up to here a GPU strip has bitmasks for every item, 1 MB in all, which saves a look-up for each."""

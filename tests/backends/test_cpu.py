@@ -99,7 +99,7 @@ def test_giants_among_dwarfs(giants, measure):
     ],
     ids=repr,
 )
-@pytest.mark.parametrize(("largest", "hits_per_cell"), [(4, 0), (10, 0), (10, 0.1), (10, 99)])
+@pytest.mark.parametrize(("largest", "hits_per_cell"), [(4, 0), (10, 0), (10, 0.05), (10, 99)])
 def test_every_source_of_gains_in_full_panels(tune, measure, largest, hits_per_cell):
     tune(hits_per_cell=hits_per_cell)
     X = samples.uneven(90, sizes=(0, largest), vocabulary=60)

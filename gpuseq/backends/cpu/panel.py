@@ -21,8 +21,9 @@ from gpuseq.simd.vectors import AVX512, aligned
 from gpuseq.support.thresholds import thresholds
 
 GROUP_BYTES = 128 if AVX512 else 64
-_CELLS_PER_PLACE, _CELLS_PER_WEIGHTED_PLACE = 256, 64
-"""Adding this many cells of an item's dense row takes about as long as one entry of its list."""
+_CELLS_PER_PLACE = {"shuffle": 4096, "formula": 256, "table": 256, "weighted": 128}
+"""Adding this many cells of an item's dense row takes about as long as one entry of its list. A small
+set's few rows are added in one step, so there a row costs next to nothing."""
 _OUTLIER_COST = 1.5
 """The time that a set takes if it is kept out of the panel, where one cell of the panel takes 1."""
 
@@ -80,7 +81,7 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
     )
     dense = scratch("dense", 0 if variant.patched == BY_HITS else thresholds().panel_index_bytes, np.uint8)
     starts, room = np.zeros(strips + 1, np.int64), Index(items, places, dense)
-    least = strip_cells // (_CELLS_PER_WEIGHTED_PLACE if variant.weighted else _CELLS_PER_PLACE) + 1
+    least = strip_cells // _CELLS_PER_PLACE["weighted" if variant.weighted else variant.source] + 1
     place_end, dense_end = _index(sets, cell_sets, least, slots_for(block), starts, slots, room)
     kept = aligned(dense_end, np.uint8)
     kept[:] = dense[:dense_end]

@@ -35,9 +35,9 @@ from gpuseq.simd.vectors import AVX512, convert, count_bits, load, set_bits, spl
 from gpuseq.support.thresholds import thresholds
 
 _SAMPLE = 2048
-# Going by hits pays up to `hits_per_cell` times these: against a shuffle, with weights, and without AVX-512.
-_SHUFFLE, _WEIGHTED, _WITH_HALF_THE_LANES = 0.3, 1, 2
-_BY_COUNTS = 10
+# Going by hits pays up to `hits_per_cell` times these: against a shuffle, and without AVX-512.
+_SHUFFLE, _WITH_HALF_THE_LANES = 0.4, 2.2
+_BY_COUNTS = 20
 """Reading a table by counts pays up to this many times `hits_per_cell`."""
 
 _GROUP, _LANES = 8, 16
@@ -74,7 +74,7 @@ def patched_if_quicker(rows: Block, columns: Block, source: Source) -> Source:
     if plain.variant.state != np.int32 or plain.variant.counter == np.int64:
         return source
     most = thresholds().hits_per_cell * (1 if AVX512 else _WITH_HALF_THE_LANES)
-    most *= _SHUFFLE if variant.source == "shuffle" else _WEIGHTED if variant.weighted else 1
+    most *= _SHUFFLE if variant.source == "shuffle" else 1
     if (hits := hits_per_cell(rows, columns)) < most:
         variant = plain.variant._replace(patched=BY_HITS, counter=np.dtype(np.int32))
     elif variant.source == "table" and hits < _BY_COUNTS * thresholds().hits_per_cell:

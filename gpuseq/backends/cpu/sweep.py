@@ -36,7 +36,7 @@ def sweep(
     if not len(members):
         return
     variant = source.variant
-    shape = variant.lanes, variant.strip_cells, variant.patched == BY_HITS
+    shape = variant.lanes, variant.strip_cells, variant.source, variant.patched == BY_HITS
     layout = "panel", int(members[0]), len(members), *shape
     panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant))
     side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel, variant))

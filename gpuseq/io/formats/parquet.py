@@ -171,9 +171,11 @@ def _stored(
     def column(name: Any) -> list | None:
         return decoded(name, cells_at(header.position(name)).to_pylist()) if header.matches(name) else None
 
-    *arrays, items = _coded_sets(batches_at(header.position("sets")))
+    lengths, sizes, codes, items = _coded_sets(batches_at(header.position("sets")))
     X = Sequences.from_codes(
-        *arrays,
+        lengths,
+        sizes,
+        codes,
         decoded("sets", items),
         column("id"),
         column(options.label if header.matches(options.label) else "label"),
