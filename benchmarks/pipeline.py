@@ -24,7 +24,7 @@ from benchmarks.shapes import look_alike
 from benchmarks.stand_in import counts, standing_in
 from gpuseq.backends.choice import thread_count
 from gpuseq.backends.cutoffs import key_beyond
-from gpuseq.engine.reduction import Reduction
+from gpuseq.engine.executors import threads
 
 CELLS_PER_SECOND = 3e12
 CHUNK_BYTES = 16_000_000
@@ -105,15 +105,18 @@ def row(
     repeats: int = 3,
 ) -> list[str]:
     """The best of some runs, turn about with the plain work that the job is compared to."""
-    perform, host, baseline = Reduction.perform, math.inf, math.inf
+    run, host, baseline = threads.run_on_threads, math.inf, math.inf
 
-    def counted(*arguments: object) -> float:
-        counts["tiles"] += 1
-        return perform(*arguments)
+    def counted(perform: Callable[..., float], *others: object) -> None:
+        def perform_and_count(*arguments: object) -> float:
+            counts["tiles"] += 1
+            return perform(*arguments)
+
+        run(perform_and_count, *others)
 
     for _ in range(repeats):
         baseline = min(baseline, plain()) if plain else baseline
-        with standing_in(Survivors()), mock.patch.object(Reduction, "perform", counted):
+        with standing_in(Survivors()), mock.patch.object(threads, "run_on_threads", counted):
             start = time.perf_counter()
             result = job()
             host = min(host, time.perf_counter() - start)

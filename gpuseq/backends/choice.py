@@ -21,7 +21,7 @@ _NUMPY_CALL = 10_000
 
 # Each thread holds a tile's distances and may be indexing its items, so past these numbers of threads a tile
 # gets fewer sequences, and fewer sets and items. Narrower than this, threads would wait for Python's lock.
-_FULL_TILES, _NARROWEST_TILE = (32, 8, 8), 0.35
+_FULL_TILES, _NARROWEST_TILE = (24, 8, 8), 0.35
 
 _spent_on_numpy = 0.0
 _warned_of_gpu = False

@@ -86,6 +86,7 @@ def test_a_cost_too_large_to_tabulate():
 def test_long_sequences_need_little_memory():
     a = make_sequences(1, length=3200, set_size=3, n_items=40, seed=0)[0]
     b = [*a[:1000], {"new"}, *a[1000:2500], *a[2600:]]
+    align(a, b)  # Loading the kernel takes memory too.
     tracemalloc.start()
     alignment = align(a, b)
     peak = tracemalloc.get_traced_memory()[1]

@@ -84,7 +84,7 @@ def test_ctrl_c_ends_a_job_of_minutes_and_the_next_call_works(X, name, call, cou
 
 
 def test_a_failure_in_a_thread_reaches_the_caller(X, monkeypatch):
-    monkeypatch.setattr(Job, "distances", lambda *_: 1 / 0)
+    monkeypatch.setattr(Job, "route", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         on_two_threads(X)
 
@@ -140,7 +140,9 @@ print(choose_executor(Job(of_shape(*{x}), of_shape(*{y}), "edit"), "auto", 1, No
 
 
 def test_many_threads_hold_no_more_pairs_than_a_few():
-    few, many = (threads * choose_backends("cpu", threads, 0)[0].limits.sequences ** 2 for threads in (8, 32))
+    few, many = (
+        threads * choose_backends("cpu", threads, 0)[0].limits.sequences ** 2 for threads in (24, 96)
+    )
     assert many <= few
 
 

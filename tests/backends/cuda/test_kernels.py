@@ -196,7 +196,7 @@ def test_the_layout_holds_each_set_once_and_in_order(lengths, bands):
 @pytest.mark.parametrize(
     ("right", "wrong", "symptom"),
     [
-        ("borders.in + column", "borders.in + max(column - 1, 0)", "other results than NumPy"),
+        ("last_border) : column)", "last_border) : max(column - 1, 0))", "other results than NumPy"),
         ("        __syncthreads();\n", "", "other results than NumPy"),
         ("carry_into(sixteens.ones, carries);", "", "other results than NumPy"),
         (
