@@ -12,13 +12,14 @@ from contextlib import ExitStack
 from unittest import mock
 
 import numba
+import numpy as np
 
 import gpuseq
 from benchmarks.common import fresh, hardware, markdown, real
 from benchmarks.shapes import look_alike
 from gpuseq.backends.choice import choose_backends
 from gpuseq.backends.cpu import output, pairs, sweep
-from gpuseq.support.thresholds import using
+from gpuseq.backends.cpu.backend import CpuBackend
 
 THREADS = 32
 
@@ -29,7 +30,8 @@ def _nothing(*arguments):
 
 
 def shares(X: gpuseq.Sequences) -> list[str]:
-    inside = 0.0
+    # The result's pages are touched beforehand: that is no Python, and threads do it side by side.
+    inside, out = 0.0, np.ones((len(X), len(X)), np.float32)
 
     def timed(kernel: Callable) -> Callable:
         def call(*arguments: object) -> None:
@@ -43,12 +45,14 @@ def shares(X: gpuseq.Sequences) -> list[str]:
 
     def seconds_and_share(of: gpuseq.Sequences) -> tuple[float, float]:
         before, start = inside, time.perf_counter()
-        matrix = gpuseq.cdist(of, backend="cpu", workers=1)
+        gpuseq.cdist(of, backend="cpu", workers=1, out=out)
         whole, outside = time.perf_counter() - start, time.perf_counter() - start - (inside - before)
-        del matrix
         return whole, outside / whole
 
-    with using(largest_tile=choose_backends("cpu", THREADS, 0)[0].limits), ExitStack() as patched:
+    with ExitStack() as patched:
+        patched.enter_context(
+            mock.patch.object(CpuBackend, "limits", choose_backends("cpu", THREADS, 0)[0].limits)
+        )
         for module, name in (sweep, "kernel_for"), (pairs, "_kernel"):
             make = getattr(module, name)
             patched.enter_context(mock.patch.object(module, name, _then(make, timed)))
