@@ -53,11 +53,10 @@ def shares(X: gpuseq.Sequences) -> list[str]:
         patched.enter_context(
             mock.patch.object(CpuBackend, "limits", choose_backends("cpu", THREADS, 0)[0].limits)
         )
-        for module, name in (sweep, "kernel_for"), (pairs, "_kernel"):
+        for module, name in (sweep, "kernel_for"), (pairs, "_kernel"), (output, "_finisher"):
             make = getattr(module, name)
             patched.enter_context(mock.patch.object(module, name, _then(make, timed)))
-        for name in "_finish", "complete_triangle":
-            patched.enter_context(mock.patch.object(output, name, timed(getattr(output, name))))
+        patched.enter_context(mock.patch.object(output, "complete_triangle", timed(output.complete_triangle)))
         seconds, later = min(seconds_and_share(X) for _ in range(3))
         _, first = min(seconds_and_share(fresh(X)) for _ in range(2))
     return [f"{len(X):,}", f"{seconds:.2f}", f"{later:.1%}", f"{first:.1%}"]

@@ -206,6 +206,12 @@ def convert(builder: Any, signature: Any, vector: Any, dtype: Any) -> Any:
     return cast(vector, result.llvm)
 
 
+@operation(lambda vector, like: like)
+def widened_like(builder: Any, signature: Any, vector: Any, like: Any) -> Any:
+    """Signed integers in the wider type of another vector."""
+    return builder.sext(vector, like.type)
+
+
 @operation(lambda vector, to: Vector(to.dtype, vector.lanes * vector.dtype.bitwidth // to.dtype.bitwidth))
 def bitcast(builder: Any, signature: Any, vector: Any, dtype: Any) -> Any:
     """As `view`."""

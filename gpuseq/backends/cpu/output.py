@@ -1,6 +1,6 @@
 """From gains to the result. For short sequences this costs as much as the recurrence, so it is compiled."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -40,24 +40,33 @@ def finish(
         by_sequence = a.lengths, b.lengths, *step.totals(a, b)
     run, pitch = as_run(out)
     mirrored = (run, 0) if mirror is None else as_run(mirror)
-    _finish(*as_run(gains), np.empty(len(b), gains.dtype), *by_sequence, step.terms, run, pitch, *mirrored)
+    _finisher(step.terms.normalization)(
+        *as_run(gains), np.empty(len(b), gains.dtype), *by_sequence, step.terms, run, pitch, *mirrored
+    )
 
 
-@compiled(_nrt=False, fastmath={"nnan"})
-def _finish(
-    gains: Any, gains_pitch: int, held: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, terms: Terms,
-    out: Any, pitch: int, mirror: Any, mirror_pitch: int,
-) -> None:  # fmt: skip
-    for top in range(0, len(n), _MIRRORED_ROWS):
-        bottom = min(top + _MIRRORED_ROWS, len(n))
-        for i in range(top, bottom):
-            own, row, length, credit = gains[i * gains_pitch :], out[i * pitch :], n[i], credit_a[i]
-            for j in range(len(m)):
-                held[j] = own[j]
-            for j in range(len(m)):
-                row[j] = distance_from_gain(held[j], length, m[j], credit, credit_b[j], terms)
-        if mirror_pitch:
-            _transpose(out[top * pitch :], pitch, bottom - top, len(m), mirror[top:], mirror_pitch)
+@cache
+def _finisher(normalization: int) -> Any:
+    """With a branch on the normalisation left in it, the loop would not be vectorised."""
+
+    @compiled(variant=normalization, _nrt=False, fastmath={"nnan"})
+    def finish_rows(
+        gains: Any, gains_pitch: int, held: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, given: Terms,
+        out: Any, pitch: int, mirror: Any, mirror_pitch: int,
+    ) -> None:  # fmt: skip
+        terms = Terms(given.per_pair, given.per_deletion, given.per_insertion, normalization)
+        for top in range(0, len(n), _MIRRORED_ROWS):
+            bottom = min(top + _MIRRORED_ROWS, len(n))
+            for i in range(top, bottom):
+                own, row, length, credit = gains[i * gains_pitch :], out[i * pitch :], n[i], credit_a[i]
+                for j in range(len(m)):
+                    held[j] = own[j]
+                for j in range(len(m)):
+                    row[j] = distance_from_gain(held[j], length, m[j], credit, credit_b[j], terms)
+            if mirror_pitch:
+                _transpose(out[top * pitch :], pitch, bottom - top, len(m), mirror[top:], mirror_pitch)
+
+    return finish_rows
 
 
 @inlined

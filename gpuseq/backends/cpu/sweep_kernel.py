@@ -33,6 +33,7 @@ from gpuseq.simd.vectors import (
     select,
     splat,
     store,
+    widened_like,
 )
 
 COLUMNS = 4 if AVX512 else 2
@@ -86,7 +87,10 @@ def _total_type(variant: Variant, result: np.dtype) -> type:
 @inlined
 def _cell(w: Any, u: Any, v: Any, continues: Any) -> Any:
     z = maximum(maximum(w, u), v)
-    return z - v, select(continues, z - u, 0)
+    # AVX-512 masks the subtraction for nothing. Elsewhere an AND is quicker than making a mask.
+    if AVX512:
+        return z - v, select(continues < 0, z - u, 0)
+    return z - v, (z - u) & widened_like(continues, z)
 
 
 @inlined
@@ -158,7 +162,7 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
         v2, v3 = load(borders, border + 2 * lanes, lanes), load(borders, border + 3 * lanes, lanes)
         for row in range(top, bottom):
             cell = row * lanes
-            u, on = load(work.rises, cell, lanes), load(continues, origin + cell, lanes) < 0
+            u, on = load(work.rises, cell, lanes), load(continues, origin + cell, lanes)
             u, v0 = _cell(gains_in(work, side, origin, cell, table, 0, column0), u, v0, on)
             if width > 1:
                 u, v1 = _cell(gains_in(work, side, origin, cell, table, 1, column1), u, v1, on)
