@@ -75,8 +75,14 @@ def patched_if_quicker(rows: Block, columns: Block, source: Source) -> Source:
         return source
     most = thresholds().hits_per_cell * (1 if AVX512 else _WITH_HALF_THE_LANES)
     most *= _SHUFFLE if variant.source == "shuffle" else 1
-    if (hits := hits_per_cell(rows, columns)) < most:
-        variant = plain.variant._replace(patched=BY_HITS, counter=np.dtype(np.int32))
+    hits, by_hits = (
+        hits_per_cell(rows, columns),
+        plain.variant._replace(patched=BY_HITS, counter=np.dtype(np.int32)),
+    )
+    # Each streamed item takes as long as a hit in every strip, even where no cell holds it.
+    items = len(columns.codes) / len(columns.sizes) / min(len(rows.sizes), by_hits.strip_cells)
+    if hits + items < most:
+        variant = by_hits
     elif variant.source == "table" and hits < _BY_COUNTS * thresholds().hits_per_cell:
         variant = variant._replace(patched=BY_COUNTS)
     else:

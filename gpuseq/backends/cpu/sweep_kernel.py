@@ -160,16 +160,18 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
         column2, column3 = column_of(streamed, table, min(s + 2, last)), column_of(streamed, table, last)
         v0, v1 = load(borders, border, lanes), load(borders, border + lanes, lanes)
         v2, v3 = load(borders, border + 2 * lanes, lanes), load(borders, border + 3 * lanes, lanes)
+        # Given plain numbers, Numba would compile a helper again for each.
+        k0, k1, k2, k3 = np.int64(0), np.int64(1), np.int64(2), np.int64(3)
         for row in range(top, bottom):
             cell = row * lanes
             u, on = load(work.rises, cell, lanes), load(continues, origin + cell, lanes)
-            u, v0 = _cell(gains_in(work, side, origin, cell, table, 0, column0), u, v0, on)
+            u, v0 = _cell(gains_in(work, side, origin, cell, table, k0, column0), u, v0, on)
             if width > 1:
-                u, v1 = _cell(gains_in(work, side, origin, cell, table, 1, column1), u, v1, on)
+                u, v1 = _cell(gains_in(work, side, origin, cell, table, k1, column1), u, v1, on)
             if COLUMNS > 2 and width > 2:
-                u, v2 = _cell(gains_in(work, side, origin, cell, table, 2, column2), u, v2, on)
+                u, v2 = _cell(gains_in(work, side, origin, cell, table, k2, column2), u, v2, on)
             if COLUMNS > 3 and width > 3:
-                u, v3 = _cell(gains_in(work, side, origin, cell, table, 3, column3), u, v3, on)
+                u, v3 = _cell(gains_in(work, side, origin, cell, table, k3, column3), u, v3, on)
             store(work.rises, cell, u)
         store(borders, border, v0)
         store(borders, border + lanes, v1)
@@ -209,7 +211,7 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
                     begin_step(work, panel.indexes, side, rows, table, sets, streamed, s, width, slots)
                     # With a constant width, the usual case gets a loop that has no tests in it.
                     if width == COLUMNS:
-                        advance(work, on, side, rows, table, streamed, s, COLUMNS, at)
+                        advance(work, on, side, rows, table, streamed, s, np.int64(COLUMNS), at)
                     else:
                         advance(work, on, side, rows, table, streamed, s, width, at)
                 collect(work, panel, strip, top, bottom, k)
