@@ -1,6 +1,5 @@
 """A weight for each sequence, from a file of its own or from a column of the sequences' table."""
 
-import json
 import math
 import re
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from gpuseq.io.options import Options
 from gpuseq.io.reading import read_file
 from gpuseq.io.tables.columns import BLANK
+from gpuseq.io.values import read_json
 from gpuseq.sequences import Sequences
 from gpuseq.support.text import excerpt
 
@@ -56,10 +56,7 @@ def _by_id(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no file {path}, which should hold the weights")
     if path.suffix.lower() == ".json":
-        try:
-            stored = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise ValueError(f"{path} is not valid JSON: {error}") from error
+        stored = read_json(path)
         if not isinstance(stored, dict):
             raise ValueError(f'{path} must hold an object of ids and weights, such as {{"anna": 1.5}}')
         return stored

@@ -1,6 +1,5 @@
 """A hierarchy of items from a file."""
 
-import json
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import chain
@@ -10,6 +9,7 @@ from typing import Any
 from gpuseq.io.options import Options
 from gpuseq.io.reading import read_file
 from gpuseq.io.tables.columns import BLANK, is_placeholder
+from gpuseq.io.values import read_json
 from gpuseq.measure.hierarchy import Hierarchy
 from gpuseq.sequences import Sequences
 from gpuseq.sequences.packing import pack
@@ -38,10 +38,7 @@ def read_hierarchy(path: Path, columns: list[str], X: Sequences, encoding: str =
 
 
 def _json_links(path: Path) -> list[tuple]:
-    try:
-        parents = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
+    parents = read_json(path)
     given = parents.items() if isinstance(parents, dict) else ()
     links = [(item, parent) for item, own in given for parent in (own if isinstance(own, list) else [own])]
     if not links or not all(isinstance(parent, str | int | None) for _, parent in links):

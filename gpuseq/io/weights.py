@@ -1,18 +1,15 @@
 """Item weights from a file."""
 
-import json
 from collections.abc import Hashable
 from pathlib import Path
 
+from gpuseq.io.values import read_json
 from gpuseq.sequences import Sequences
 
 
 def read_weights(path: Path, *collections: Sequences) -> dict[Hashable, float]:
     """Weights from a JSON object. Its keys are text, so they are matched to the items as those print."""
-    try:
-        by_text = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
+    by_text = read_json(path)
     if not isinstance(by_text, dict):
         raise ValueError(f'{path} must hold an object of weights, such as {{"milk": 0.2}}')
     weights = {item: by_text[str(item)] for X in collections for item in X.items if str(item) in by_text}
