@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpuseq.alignment.recurrence import NEVER, PADDING, Recurrence, Stripe
 from gpuseq.alignment.walks import walk_by_cells
-from gpuseq.backends.cpu.sources import similarity_function
+from gpuseq.backends.cpu.formulas import in_units, similarity_function
 from gpuseq.backends.row_scan import Counter, counter_by_product
 from gpuseq.measure.costs import UNIT
 from gpuseq.measure.sources import Formula
@@ -107,7 +107,7 @@ def _sweeper(formula: Formula, is_timed: bool) -> Any:
             left = earlier = v.splat(G[start], np.int64, LANES)
             for byte in range(pairs.shape[1]):
                 j, shared = start + byte * LANES, v.load(counts, byte * LANES, LANES)
-                units = v.convert(similarity(shared, key, v.load(columns.keys, j, LANES)), np.int64)
+                units = v.convert(in_units(similarity(shared, key, v.load(columns.keys, j, LANES))), np.int64)
                 w = units + v.load(columns.credits, j, LANES) + credit
                 if is_timed:
                     ranks = v.load(columns.ranks, j, LANES)

@@ -97,6 +97,10 @@ class Backend(ABC):
         """Put a tile's distances in the first of `targets`, and their transpose in any second one."""
         self.place(self.distances(passes, targets[0].dtype, threads), targets, threads)
 
+    def fills_in_place(self, passes: list[TilePass], out: Any) -> bool:
+        """Whether `fill` needs no memory of its own for any part of these blocks and of `out`."""
+        return False
+
     def place(self, tile: Array, targets: list[Any], threads: Threads) -> None:
         """The second half of `fill`. The targets may be on the host while the tile is not."""
         sources = (tile, tile.T)[: len(targets)]

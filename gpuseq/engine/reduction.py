@@ -31,6 +31,10 @@ class Reduction(ABC):
     def tiles(self, limits: TileLimits) -> Iterable[Tile]:
         return tiles.plan(self.job.x, self.job.y, limits, self.job.mirrored)
 
+    def local_tiles(self, backends: list[Backend]) -> Iterable[Tile]:
+        """The tiles to `perform` with these back ends."""
+        return self.tiles(self.job.tile_limits(*map(self.limits_of, backends)))
+
     def work_in(self, tile: Tile) -> float:
         return self.job.work_in(tile)
 

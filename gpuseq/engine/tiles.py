@@ -1,7 +1,8 @@
 """Cut a job into tiles: rectangles of consecutive sequences."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from gpuseq.backends.protocol import TileLimits
 from gpuseq.measure.blocks import Block
 
-_STRETCH = 16
+_STRETCH, _HIGHEST_STACK = 16, 8
 
 
 class Tile(NamedTuple):
@@ -45,6 +46,27 @@ def grid(rows: list[slice], columns: list[slice], triangle: bool, outward: bool 
     else:
         places = ((i, j) for j in range(count) for i in range(j + 1 if triangle else len(rows)))
     return (Tile(rows[i], columns[j], triangle and i != j) for i, j in places)
+
+
+def stacked(tiles: Iterable[Tile], x: Block, limits: TileLimits) -> Iterator[Tile]:
+    """Join tiles that lie one above another, off any diagonal, within the limits of sets and items.
+
+    Each stack is a power of two high, so that different columns share their spans of rows.
+    """
+    for _, same_kind in groupby(tiles, lambda tile: (tile.columns, tile.mirrored)):
+        waiting = deque(same_kind)
+        while waiting:
+            top, height = waiting[0].rows.start, 1
+            while 2 * height <= min(len(waiting), _HIGHEST_STACK):
+                sets, items = (
+                    offsets[waiting[2 * height - 1].rows.stop] - offsets[top]
+                    for offsets in (x.sequence_offsets, x.code_offsets)
+                )
+                if sets > limits.sets or items > limits.items:
+                    break
+                height *= 2
+            *_, lowest = (waiting.popleft() for _ in range(height))
+            yield lowest._replace(rows=slice(top, lowest.rows.stop))
 
 
 def sides(x: Block, y: Block, limits: TileLimits) -> tuple[list[slice], list[slice]]:
@@ -82,6 +104,11 @@ def spans(block: Block, limits: TileLimits) -> list[slice]:
     def cut() -> list[slice]:
         totals = np.arange(len(block) + 1), block.sequence_offsets, block.code_offsets
         loads = [np.diff(total) / limit for total, limit in zip(totals, limits, strict=True)]
+        # The limit that binds gives the fewest runs, and they are usually within the other limits too.
+        fewest = _equal_runs(max(loads, key=np.sum))
+        starts = [run.start for run in fewest]
+        if all(np.add.reduceat(load, starts).max() <= 1.01 for load in loads):
+            return fewest
         return _equal_runs(np.max(loads, axis=0))
 
     return block.prepared.get(limits, cut)
@@ -90,7 +117,7 @@ def spans(block: Block, limits: TileLimits) -> list[slice]:
 def _equal_runs(loads: NDArray) -> list[slice]:
     """Runs whose total loads are about equal, and up to about 1. A larger load is a run of its own."""
     running = np.cumsum(np.minimum(loads, 1))
-    marks = np.linspace(0, running[-1], int(np.ceil(running[-1])) + 1)[1:-1]
+    marks = np.linspace(0, running[-1], int(np.ceil(running[-1] - 1e-6)) + 1)[1:-1]
     giants = np.flatnonzero(loads >= 1)
     cuts = np.unique(np.concatenate([[0, len(loads)], np.searchsorted(running, marks), giants, giants + 1]))
     return [slice(start, stop) for start, stop in pairwise(cuts.tolist())]

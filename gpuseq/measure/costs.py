@@ -42,8 +42,12 @@ def normalized_lift(c: Any, p: Any, q: Any, universe: float) -> NDArray[np.float
 
 
 def similarity_units(name: str, c: Any, p: Any, q: Any) -> Any:
+    return in_units(FORMULAS[name](c, p, q, np))
+
+
+def in_units(similarity: Any) -> Any:
     """The one rounding rule: float32 throughout, nothing fused, and halves to even."""
-    return np.rint(FORMULAS[name](c, p, q, np) * UNIT)
+    return np.rint(similarity * UNIT)
 
 
 class Traced(NDArrayOperatorsMixin):

@@ -106,6 +106,14 @@ class SmallTable(NamedTuple):
         factor = math.gcd(self.factor, *units)
         return self._replace(gains=self.gains * (self.factor // factor), factor=factor)
 
+    def sharing_zero(self) -> "SmallTable | None":
+        """A shorter table, whose entry 0 serves every size if `common` is 0. None if those gains differ."""
+        firsts = np.unique(self.starts)
+        if (self.gains[:, firsts] != self.gains[:, :1]).any():
+            return None
+        starts = (self.starts - np.searchsorted(firsts, self.starts)).astype(np.uint8)
+        return self._replace(gains=np.delete(self.gains, firsts[1:], axis=1), starts=starts)
+
 
 def _small_table(rule: GainRule, sizes_a: tuple, sizes_b: tuple, aligned: bool) -> SmallTable:
     starts, width, entries = np.zeros(max(sizes_a) + 1, np.uint8), int(aligned), []

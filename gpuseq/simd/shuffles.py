@@ -11,6 +11,8 @@ from gpuseq.simd.vectors import AVX2, AVX512, I32, NEON, Vector, call, joined, o
 
 CAN_SHUFFLE = AVX512 or AVX2 or NEON
 SHUFFLE_ENTRIES = 32
+QUICK_ENTRIES = 16 if AVX2 and not AVX512 else SHUFFLE_ENTRIES
+"""Past this size, a look-up takes more than twice as long."""
 
 _BYTE = ir.IntType(8)
 _INTERLEAVED = [*range(8), *range(16, 24), *range(8, 16), *range(24, 32)]
@@ -31,19 +33,45 @@ def shuffle_layout(rows: NDArray) -> NDArray:
     return np.ascontiguousarray(planes).reshape(len(tables), -1).view(tables.dtype)
 
 
-@operation(lambda table, indices: Vector(table.dtype, indices.lanes))
+def indices_loaded(entry_type: np.dtype) -> int:
+    """How many bytes `shuffle` takes for one look-up. It may use only every other one."""
+    return (64 if AVX512 else 32) if entry_type == np.uint16 else 16
+
+
+def in_index_order(by_lane: NDArray, entry_type: np.dtype) -> NDArray:
+    """Values for the lanes of consecutive look-ups, in the order in which `shuffle` wants their indices.
+
+    This spares a table of uint16 one instruction. AVX-512 reads the low byte of each lane, so the indices of
+    two look-ups alternate. AVX2 interleaves two planes within each half of a vector.
+    """
+    if entry_type != np.uint16 or not AVX2:
+        return by_lane
+    return (
+        by_lane.reshape(-1, 2, 32).swapaxes(1, 2) if AVX512 else by_lane.reshape(-1, 32)[:, _INTERLEAVED]
+    ).ravel()
+
+
+@operation(lambda values, tests: values)
+def zero_where_zero(builder: Any, signature: Any, values: Any, tests: Any) -> Any:
+    """On AVX2, bytes that are 0 where `tests`, which are under 128, are 0."""
+    name = "avx2.psign.b" if values.type.count == 32 else "ssse3.psign.b.128"
+    return call(builder, f"llvm.x86.{name}", values.type, values, tests)
+
+
+@operation(lambda table, indices: Vector(table.dtype, 512 // table.dtype.bitwidth))
 def shuffle(builder: Any, signature: Any, table: Any, indices: Any) -> Any:
-    """`table[indices]` for byte indices: 32 of them for a table of uint16, and 16 for one of int32."""
+    """`table[indices]` for byte indices, in 32 lanes of uint16 or 16 of int32."""
     result = signature.return_type.llvm
     if NEON:
         return _planes_neon(builder, table, indices)
     if not AVX512:
         return (_words_avx2 if result.element.width == 16 else _integers_avx2)(builder, table, indices)
-    places = builder.zext(indices, result)
     if result.element.width == 16:
-        return call(builder, "llvm.x86.avx512.permvar.hi.512", result, table, places)
+        return call(
+            builder, "llvm.x86.avx512.permvar.hi.512", result, table, builder.bitcast(indices, result)
+        )
     low, high = pieces(builder, table, 16)
-    return call(builder, "llvm.x86.avx512.vpermi2var.d.512", result, low, places, high)
+    return call(builder, "llvm.x86.avx512.vpermi2var.d.512", result, low, builder.zext(indices, result), high)
 
 
 def _planes_neon(builder: ir.IRBuilder, entries: ir.Value, places: ir.Value) -> ir.Value:
@@ -66,8 +94,6 @@ def _zipped(builder: ir.IRBuilder, low: ir.Value, high: ir.Value) -> ir.Value:
 
 
 def _words_avx2(builder: ir.IRBuilder, entries: ir.Value, places: ir.Value) -> ir.Value:
-    # AVX2 interleaves the two planes within each half of a vector, so the lanes are reordered to suit it.
-    places = rearrange(builder, places, _INTERLEAVED)
     count, indices = entries.type.count, [places]
     if count > 16:  # an index with its top bit set gives 0, so each half of the table answers alone
         indices = [builder.add(places, places.type([shift] * 32)) for shift in (0x70, -16)]

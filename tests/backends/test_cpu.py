@@ -31,6 +31,45 @@ def test_intersections_around_a_byte(size):
     assert_same_bits(samples.sequences([2] * 40, sizes=(size - 1, size), vocabulary=size))
 
 
+@pytest.mark.parametrize("measure", [Measure(), Measure(cost="lift", universe=1000)], ids=repr)
+@pytest.mark.parametrize("places", [[0], [17, 18, 250], [299]])
+def test_a_few_sets_beyond_a_byte_among_small_ones(measure, places):
+    X = list(samples.uneven(300, sizes=(0, 9), vocabulary=30))
+    for place in places:
+        X[place] = [range(place % 3, 300), range(4)]
+    assert_same_bits(X, measure=measure)
+    assert_same_bits(X, X[::-1], measure)
+
+
+@pytest.mark.parametrize("length", [297, 298])
+@pytest.mark.parametrize(("largest", "hits_per_cell"), [(3, 0), (9, 0), (9, 99)])
+def test_totals_on_both_sides_of_32_bits(tune, length, largest, hits_per_cell):
+    """Each pair of equal sets gains 10 * 720,720, and 298 times that is just past 2**31."""
+    tune(hits_per_cell=hits_per_cell, worth_merging=np.inf)
+    X = samples.sequences([length] * 17 + [length // 2] * 30, sizes=(1, largest))
+    assert_same_bits(X[:6], X, Measure(cost="cosine", insert=5, delete=5))
+
+
+@pytest.mark.parametrize("largest", [1, 5, 6])
+@pytest.mark.parametrize("vocabulary", [6, 2000])
+def test_weights_of_small_sets_with_common_and_rare_items(tune, largest, vocabulary):
+    tune(hits_per_cell=0)
+    weights = dict(enumerate(np.random.default_rng(0).choice([0, 0.1, 1 / 3, 7], vocabulary)))
+    queries = samples.uneven(20, sizes=(0, largest), vocabulary=vocabulary, seed=1)
+    X = samples.uneven(200, sizes=(0, 9), vocabulary=vocabulary + 3)
+    for time_cost in (0, 0.25):
+        assert_same_bits(queries, X, Measure(item_weights=weights, time_cost=time_cost))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_tall_tiles_are_finished_run_by_run(tune, workers):
+    X = [*samples.uneven(1500, 2, sizes=(0, 9)), *samples.sequences([200])]
+    expected = gpuseq.cdist(X, X[::-1], backend="cpu")[:, ::-1]
+    assert (expected[::50] == gpuseq.cdist(X[::50], X, backend="numpy")).all()
+    tune(largest_tile=(150, 10**6, 10**6), worth_merging=np.inf, worth_threads=0)
+    assert (gpuseq.cdist(X, backend="cpu", workers=workers) == expected).all()
+
+
 def test_intersections_beyond_sixteen_bits():
     large = [[range(size), range(5)] for size in (65_535, 65_536)]
     assert_same_bits(large + list(samples.sequences([2] * 30)))
@@ -169,6 +208,8 @@ cosine = Measure(cost="cosine")
 for largest, measure in ((3, "edit"), (6, "edit"), (3, cosine), (6, cosine), (9, cosine)):
     assert_same_bits(samples.sequences(range(70), sizes=(0, largest))[::-1], samples.uneven(3), measure)
     assert_same_bits(samples.uneven(70, sizes=(0, largest)), None, measure)
+for measure in ("edit", cosine, Measure(cost=lambda c, p, q: (p + q - 2 * c) / 10)):
+    assert_same_bits(samples.uneven(70, sizes=(1, 5)), None, measure)
 """
     environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)

@@ -14,7 +14,7 @@ from gpuseq.backends.cpu import batches, one_to_many, pairs, sweep
 from gpuseq.backends.cpu.queries import QuerySearch
 from gpuseq.backends.cpu.sources import BY_COUNTS, BY_HITS
 from gpuseq.simd import shuffles
-from gpuseq.simd.vectors import AVX512, NEON
+from gpuseq.simd.vectors import AVX2, AVX512, NEON
 from gpuseq.support.thresholds import using
 from tests import samples
 
@@ -47,14 +47,17 @@ COSINE, WEIGHTS = Measure(cost="cosine"), Measure(item_weights={0: 0, 1: 0.1, 2:
 LIFT, TIMED = Measure(cost="lift", universe=100), Measure(time_cost=0.25, window=3)
 SWEEPS = {
     "shuffle of 16 words": (3, Measure(), {"source": "shuffle", "state": np.uint16, "entries": 16}),
+    "shuffle that shares zero": (5, Measure(), {"source": "shuffle", "shares_zero": AVX2 and not AVX512}),
     "shuffle of 32 words": (6, Measure(), {"source": "shuffle", "state": np.uint16, "entries": 32}),
     "shuffle of 16 integers": (3, COSINE, {"source": "shuffle", "state": np.int32, "entries": 16}),
     "shuffle of 32 integers": (6, COSINE, {"source": "shuffle", "state": np.int32, "entries": 32}),
     "formula": (12, COSINE, {"source": "formula"}),
     "by hits": (12, Measure(), {"source": "formula", "patched": BY_HITS}),
     "weights": (12, WEIGHTS, {"source": "formula", "weighted": True}),
+    "few weights": (5, WEIGHTS, {"source": "formula", "by_subsets": AVX512}),
     "table": (12, LIFT, {"source": "table"}),
     "table by counts": (12, LIFT, {"source": "table", "patched": BY_COUNTS}),
+    "differences": (12, Measure(insert=500), {"source": "formula", "state": np.int32}),
     "timed": (3, TIMED, {"source": "shuffle", "time": (True, True)}),
 }
 
@@ -65,7 +68,7 @@ def test_a_matrix(watch, largest, measure, kind):
         pytest.skip("this processor has no shuffle")
     kernels, kind = watch(sweep, "kernel_for"), {"patched": ""} | kind
     with using(hits_per_cell={"": 0, BY_COUNTS: 0.3, BY_HITS: 99}[kind["patched"]]):
-        X = samples.uneven(150, sizes=(0, largest), vocabulary=30)
+        X = samples.uneven(150, sizes=(int(largest == 5), largest), vocabulary=30)
         assert_same_bits(gpuseq.cdist, X, measure=measure, dtype=np.float64)
     if AVX512:
         kind.pop("entries", None)  # its tables have one size

@@ -7,22 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpuseq.backends.cpu import batches, one_to_many, output, pairs, panel, patches, sources
-from gpuseq.backends.cpu.sweep import sweep
+from gpuseq.backends.cpu import batches, one_to_many, output, pairs
 from gpuseq.backends.cpu.timing import skips
+from gpuseq.backends.cpu.whole_tiles import LONE_CELL, LONE_SET, SWEEP_ROW, by_panels
 from gpuseq.backends.group_sums import Grouping
 from gpuseq.backends.protocol import Backend, TileLimits, TilePass
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.gains import GainRule
-from gpuseq.simd.streaming import as_run, has_plain_rows
+from gpuseq.simd.streaming import has_plain_rows
 
 _FEW_QUERIES, _FEW_SETS = 3, 256
 _LONG_RUN = 8
 """Where a sequence is in this many pairs in a row, it pays to prepare it once for all of them."""
-
-# Rough times in nanoseconds: a vector of cells in a sweep; a streamed set and a cell, for a lone pair.
-_SWEEP_ROW, _LONE_SET, _LONE_CELL = 1.1, 15.0, 0.1
 
 
 class CpuBackend(Backend):
@@ -30,57 +27,31 @@ class CpuBackend(Backend):
     picks_pairs_in_place = True
     limits = TileLimits(sequences=1000, sets=1 << 16, items=1 << 20)
 
-    def gains(
-        self,
-        a: Block,
-        b: Block,
-        rule: GainRule,
-        triangle: bool,
-        threads: Threads,
-        room: NDArray | None = None,
-    ) -> NDArray:
-        """Most of `b` is laid out as a panel, and all of `a` streams past it.
-
-        A few sequences of `b` may be too long to share a panel with the rest. Those outliers stream past a
-        panel of `a` instead. What remains, the outliers of both sides, is usually scored pair by pair.
-
-        The gains are int32 where they fit. They may use the memory of `room`: plain rows of the same shape.
-        """
-        kind = np.dtype(np.int32 if rule.largest * max(min(a.longest, b.longest), 1) < 2**31 else np.int64)
-        if room is None or room.itemsize < kind.itemsize:
-            room = np.empty((len(a), len(b)), kind)
-        gains = room.view(kind)[:, : len(b)]
-        if triangle or a.has_empty_sequences or b.has_empty_sequences:
-            gains.fill(0)
-        if not len(a.sizes) or not len(b.sizes):
-            return gains
-        if _is_mostly_out_of_reach(a, b, rule):
-            return super().gains(a, b, rule, triangle, threads)
-        if _is_first_query(a, b):
-            return self._pair_by_pair(a, b, rule, threads)
-        if _is_first_query(b, a):
-            return np.ascontiguousarray(self._pair_by_pair(b, a, rule.swapped, threads).T)
-        source = _choose_source(b, a, rule.swapped)
-        outliers_b, body_b = panel.split(b, source.variant.lanes)
-        sweep(b, body_b, a, None, source, triangle, gains, threads)
-
-        if len(outliers_b):
-            source = _choose_source(a, b, rule)
-            outliers_a, body_a = panel.split(a, source.variant.lanes)
-            if not triangle:
-                sweep(a, body_a, b, outliers_b, source, False, gains.T, threads)
-            lengths = a.lengths[outliers_a]
-            one_by_one = (_LONE_SET + _LONE_CELL * lengths).sum() / (1 + triangle)
-            in_lanes = max(lengths.max(initial=0), lengths.sum() / source.variant.lanes) * _SWEEP_ROW
-            if in_lanes < one_by_one and not (rule.timing and skips(rule.timing, a, b)):
-                sweep(a, outliers_a, b, outliers_b, source, False, gains.T, threads)
-            else:
-                i, j = np.repeat(outliers_a, len(outliers_b)), np.tile(outliers_b, len(outliers_a))
-                i, j = (i[i <= j], j[i <= j]) if triangle else (i, j)
-                gains[i, j] = pairs.gains(a, b, i, j, rule, threads)
-        if triangle:
-            output.complete_triangle(*as_run(gains), len(gains))
+    def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> NDArray:
+        """They are int32 where they fit."""
+        gains = np.empty((len(a), len(b)), _gain_type(a, b, rule))
+        self._score(a, b, rule, triangle, threads, gains, output.NO_FINISH)
         return gains
+
+    def _score(
+        self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads,
+        gains: NDArray, finish: output.Finish,
+    ) -> None:  # fmt: skip
+        """Fill `gains` by the quickest route, and apply `finish` to them."""
+        if not len(a.sizes) or not len(b.sizes):
+            gains.fill(0)
+        elif _is_mostly_out_of_reach(a, b, rule):
+            gains[...] = super().gains(a, b, rule, triangle, threads)
+        elif _is_first_query(a, b):
+            gains[...] = self._pair_by_pair(a, b, rule, threads)
+        elif _is_first_query(b, a):
+            gains[...] = self._pair_by_pair(b, a, rule.swapped, threads).T
+        elif triangle:
+            by_panels(a, b, rule, True, threads, gains, output.NO_FINISH)
+            output.complete_triangle(gains)
+        else:
+            return by_panels(a, b, rule, False, threads, gains, finish)
+        output.finish_all(finish)
 
     def _pair_by_pair(self, a: Block, b: Block, rule: GainRule, threads: Threads) -> NDArray[np.int64]:
         rows_a, rows_b = np.indices((len(a), len(b))).reshape(2, -1)
@@ -106,12 +77,18 @@ class CpuBackend(Backend):
                 self.fill([each], [tile], threads)
         return reduce(np.minimum, by_pass)
 
+    def fills_in_place(self, passes: list[TilePass], out: Any) -> bool:
+        (a, b, step, _), *others = passes
+        return not others and has_plain_rows(out) and _gain_type(a, b, step.rule).itemsize <= out.itemsize
+
     def fill(self, passes: list[TilePass], targets: list[Any], threads: Threads) -> None:
         """The gains lie where their distances will, so a tile needs no memory of its own."""
         if len(passes) > 1 or not all(map(has_plain_rows, targets)):
             return super().fill(passes, targets, threads)
         a, b, step, triangle = passes[0]
-        output.finish(self.gains(a, b, step.rule, triangle, threads, targets[0]), a, b, step, *targets)
+        kind, room = _gain_type(a, b, step.rule), targets[0]
+        gains = room.view(kind)[:, : len(b)] if kind.itemsize <= room.itemsize else np.empty(room.shape, kind)
+        self._score(a, b, step.rule, triangle, threads, gains, output.finish_of(gains, a, b, step, *targets))
 
     def group_sums(
         self, passes: list[TilePass], groupings: list[Grouping], threads: Threads
@@ -135,8 +112,8 @@ class CpuBackend(Backend):
             target[...] = source
 
 
-def _choose_source(rows: Block, columns: Block, rule: GainRule) -> sources.Source:
-    return patches.patched_if_quicker(rows, columns, sources.choose(rows, columns, rule))
+def _gain_type(a: Block, b: Block, rule: GainRule) -> np.dtype:
+    return np.dtype(np.int32 if rule.largest * max(min(a.longest, b.longest), 1) < 2**31 else np.int64)
 
 
 def _is_mostly_out_of_reach(a: Block, b: Block, rule: GainRule) -> bool:
@@ -144,9 +121,9 @@ def _is_mostly_out_of_reach(a: Block, b: Block, rule: GainRule) -> bool:
     if rule.timing is None or not skips(rule.timing, a, b):
         return False
     # Each streamed set meets at least one strip of each sequence.
-    least = np.minimum(a.lengths, pairs.STRIP).sum() * _LONE_CELL + len(a) * _LONE_SET
-    one_by_one = rule.timing.cells_in_reach(a, b) * _LONE_CELL + least * len(b.sizes)
-    return one_by_one < len(a.sizes) * len(b.sizes) * _SWEEP_ROW / pairs.LANES
+    least = np.minimum(a.lengths, pairs.STRIP).sum() * LONE_CELL + len(a) * LONE_SET
+    one_by_one = rule.timing.cells_in_reach(a, b) * LONE_CELL + least * len(b.sizes)
+    return one_by_one < len(a.sizes) * len(b.sizes) * SWEEP_ROW / pairs.LANES
 
 
 def _is_first_query(queries: Block, corpus: Block) -> bool:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu.counts import Sets
+from gpuseq.backends.cpu.formulas import in_units, similarity_function
 from gpuseq.backends.cpu.prepared import sets_of
 from gpuseq.backends.cpu.scratch import scratch, slots_for
-from gpuseq.backends.cpu.sources import similarity_function
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.costs import UNIT
 from gpuseq.measure.gains import GainRule
@@ -215,7 +215,7 @@ def row_function(kind: LaneRule) -> Any:
             common = convert(count_bits(mask & load(b.masks, cell, LANES)), np.int32)
             if carries:
                 common += load(carried, cell, LANES)
-            w = similarity(convert(common, np.float32), size, load(b.sizes, cell, LANES))
+            w = in_units(similarity(convert(common, np.float32), size, load(b.sizes, cell, LANES)))
             if timed:
                 loss = bitcast(magnitude(load(b.ticks, cell, LANES) - ticks), np.uint32)
                 w -= bitcast(minimum(loss, _MOST_LOSS), np.int32)

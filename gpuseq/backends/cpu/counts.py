@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import inlined
 from gpuseq.simd.lookups import majority, subset_sums
-from gpuseq.simd.vectors import bitcast, convert, load, splat, store
+from gpuseq.simd.vectors import bitcast, convert, keep_rolled, load, prefetch, splat, store
 
 COPIED = 16
 """A list's cells are copied this many at a time. Most lists then take one step, which is easy to predict."""
@@ -149,8 +149,9 @@ def _add_three(a: Any, b: Any, c: Any) -> Any:
 @cache
 def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -> Any:
     """Make `count` for one kind of strip. If `based`, counts start from the bytes of `base`, not from 0."""
-    kind, span = counter.type, _WEIGHTED_GROUP_BYTES if weighted else group_bytes
-    words = span // 8
+    by_subsets, by_sums = weighted and counter == np.uint8, weighted and counter != np.uint8
+    kind, span = counter.type, _WEIGHTED_GROUP_BYTES if by_sums else group_bytes
+    words, padding = span // 8, 8 if by_subsets else 4
     helper = inlined(variant=(counter, weighted, group_bytes, based))
 
     @helper
@@ -169,11 +170,19 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
         for group in range(first // (8 * span), (last + 8 * span - 1) // (8 * span)):
             ones = twos = fours = eights = sixteens = splat(0, np.uint64, words)
             at = group * span
-            if few:
+            if by_subsets:
+                ones, twos, fours = (
+                    bits(dense, rows[0] + at),
+                    bits(dense, rows[1] + at),
+                    bits(dense, rows[2] + at),
+                )
+                eights, sixteens = bits(dense, rows[3] + at), bits(dense, rows[4] + at)
+            elif few:
                 ones, twos = _add_three(
                     bits(dense, rows[0] + at), bits(dense, rows[1] + at), bits(dense, rows[2] + at)
                 )
             for k in range(0 if few else len(rows) // 4):
+                keep_rolled()
                 four = rows[4 * k :]
                 ones, two = _add_three(ones, bits(dense, four[0] + at), bits(dense, four[1] + at))
                 ones, another = _add_three(ones, bits(dense, four[2] + at), bits(dense, four[3] + at))
@@ -217,14 +226,14 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
     @helper
     def add_plain(counts: Any, base: Any, first: int, last: int, dense: Any, by_item: Any, n: int) -> None:
         rows = by_item[0]
-        if n <= 3:
+        if by_subsets or n <= 3:
             add_planes(counts, base, first, last, dense, rows, True, True)
         else:
             for start in range(0, n, _ROWS_AT_ONCE):
                 some = rows[start : min(start + _ROWS_AT_ONCE, n + 3)]
                 add_planes(counts, base, first, last, dense, some, start == 0, False)
 
-    add_dense = add_weighted if weighted else add_plain
+    add_dense = add_weighted if by_sums else add_plain
 
     @helper
     def count(
@@ -243,24 +252,34 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
         row_count = rare_count = listed = 0
         # A branch on dense or rare would be mispredicted, so each item goes in both lists and one advances.
         for member in members(sets, s):
+            keep_rolled()
             code = sets.codes[member]
             slot = slots[code]
             rows[np.uint64(row_count)], rare[np.uint64(rare_count)] = ~slot, code
-            if weighted:
+            if by_sums:
                 weights[np.uint64(row_count)] = sets.weights[code]
-            row_count += slot < 0
+            if by_subsets:
+                rows[np.uint64(row_count)], weights[np.uint64(rare_count)] = max(~slot, 0), 1 << row_count
+            prefetch(index.places, slot >> 32)
+            row_count += by_subsets or slot < 0
             rare_count += slot > 0
-        store(rows, row_count, splat(0, np.int64, 4))
+        store(rows, row_count, splat(0, np.int64, padding))
+        add_dense(counts, base, first, last, index.dense, notes.by_item, row_count)
         for k in range(rare_count):
             code = np.uint32(rare[k])
             start, holders = slots[code] >> 32, slots[code] & 0xFFFFFFFF
             for part in range(0, holders, COPIED):
+                keep_rolled()
                 store(notes.cells, listed + part, load(index.places, start + part, COPIED))
                 if weighted:
-                    store(notes.weights, listed + part, splat(sets.weights[code], kind, COPIED))
+                    store(
+                        notes.weights,
+                        listed + part,
+                        splat(weights[k] if by_subsets else sets.weights[code], kind, COPIED),
+                    )
             listed += holders
-        add_dense(counts, base, first, last, index.dense, notes.by_item, row_count)
         for k in range(np.uint64(listed)):
+            keep_rolled()
             counts[notes.cells[k]] += notes.weights[k] if weighted else 1
 
     return count

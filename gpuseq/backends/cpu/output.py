@@ -1,16 +1,19 @@
 """From gains to the result. For short sequences this costs as much as the recurrence, so it is compiled."""
 
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import typeof, types
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from gpuseq.backends import group_sums
+from gpuseq.backends.cpu.scratch import scratch
 from gpuseq.measure import scoring
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.scoring import Pass, Terms
+from gpuseq.simd.callbacks import address_of, caller_of
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.streaming import SQUARE, as_run, transpose_square
 
@@ -21,11 +24,39 @@ register_jitable(forceinline=True, error_model="numpy", _nrt=False)(scoring.norm
 distance_from_gain = inlined(scoring.distance_from_gain)
 term = inlined(group_sums.term)
 
+_NOTHING = np.empty(0, np.uint8)
 
-def finish(
+
+class Finish(NamedTuple):
+    """How a tile's gains become its distances, in a form that any sweep can pass on: arrays are just bytes.
+
+    A pitch is the number of entries from one row to the next.
+    """
+
+    address: int = 0  # of the compiled function that reads the rest; 0 for none
+    gains: NDArray[np.uint8] = _NOTHING
+    gains_pitch: int = 0
+    out: NDArray[np.uint8] = _NOTHING
+    pitch: int = 0
+    mirror: NDArray[np.uint8] = _NOTHING
+    mirror_pitch: int = 0
+    n: NDArray[np.uint8] = _NOTHING
+    m: NDArray[np.uint8] = _NOTHING
+    credit_a: NDArray[np.uint8] = _NOTHING
+    credit_b: NDArray[np.uint8] = _NOTHING
+    terms: Terms = Terms(0, 0.0, 0.0, 0)
+
+
+NO_FINISH = Finish()
+_PARAMETERS = typeof(NO_FINISH), types.Array(types.uint8, 1, "C"), types.int64, types.int64
+_call = caller_of(_PARAMETERS)
+_FINISHERS: dict[int, Any] = {}
+
+
+def finish_of(
     gains: NDArray, a: Block, b: Block, step: Pass, out: NDArray, mirror: NDArray | None = None
-) -> None:
-    """Put a tile's distances in `out`, where its gains may lie, and their transpose in `mirror`.
+) -> Finish:
+    """To put a tile's distances in `out`, where its gains may lie, and their transpose in `mirror`.
 
     All three have plain rows.
     """
@@ -38,35 +69,66 @@ def finish(
         by_sequence = n, m, np.zeros(len(n)), np.zeros(len(m))
     else:
         by_sequence = a.lengths, b.lengths, *step.totals(a, b)
-    run, pitch = as_run(out)
-    mirrored = (run, 0) if mirror is None else as_run(mirror)
-    _finisher(step.terms.normalization)(
-        *as_run(gains), np.empty(len(b), gains.dtype), *by_sequence, step.terms, run, pitch, *mirrored
+    n, m, credit_a, credit_b = (array.view(np.uint8) for array in by_sequence)
+    address = _finisher(step.terms.normalization, gains.dtype, out.dtype, by_sequence[0].dtype)
+    mirrored = (_NOTHING, 0) if mirror is None else _as_bytes(mirror)
+    return Finish(
+        address, *_as_bytes(gains), *_as_bytes(out), *mirrored, n, m, credit_a, credit_b, step.terms
     )
 
 
-@cache
-def _finisher(normalization: int) -> Any:
-    """With a branch on the normalisation left in it, the loop would not be vectorised."""
+def _as_bytes(rows: NDArray) -> tuple[NDArray[np.uint8], int]:
+    run, pitch = as_run(rows)
+    return run.view(np.uint8), pitch
 
-    @compiled(variant=normalization, _nrt=False, fastmath={"nnan"})
-    def finish_rows(
-        gains: Any, gains_pitch: int, held: Any, n: Any, m: Any, credit_a: Any, credit_b: Any, given: Terms,
-        out: Any, pitch: int, mirror: Any, mirror_pitch: int,
-    ) -> None:  # fmt: skip
+
+def room_to_finish(width: int) -> NDArray[np.uint8]:
+    return scratch("held", 8 * width, np.uint8)
+
+
+@inlined
+def finish_rows(finish: Finish, room: Any, first: int, end: int) -> None:
+    """For a sweep to call on the rows that it has just filled, while they are in the cache."""
+    if finish.address:
+        _call(finish.address, (finish, room, first, end))
+
+
+def finish_all(finish: Finish) -> None:
+    if finish.address:
+        _FINISHERS[finish.address](finish, room_to_finish(len(finish.m) // 8), 0, len(finish.n) // 8)
+
+
+@cache
+def _finisher(normalization: int, gain_type: np.dtype, out_type: np.dtype, length_type: np.dtype) -> int:
+    """With a branch on the normalisation left in it, the loop would not be vectorised."""
+    as_gain, as_out, as_length = gain_type.type, out_type.type, length_type.type
+
+    @compiled(variant=(normalization, gain_type, out_type, length_type), _nrt=False, fastmath={"nnan"})
+    def finisher(finish: Finish, room: Any, first: int, end: int) -> None:
+        gains, held, given = finish.gains.view(as_gain), room.view(as_gain), finish.terms
+        out, mirror, pitch = finish.out.view(as_out), finish.mirror.view(as_out), finish.pitch
+        n, m = finish.n.view(as_length), finish.m.view(as_length)
+        credit_a, credit_b = finish.credit_a.view(as_length), finish.credit_b.view(as_length)
         terms = Terms(given.per_pair, given.per_deletion, given.per_insertion, normalization)
-        for top in range(0, len(n), _MIRRORED_ROWS):
-            bottom = min(top + _MIRRORED_ROWS, len(n))
+        for top in range(first, end, _MIRRORED_ROWS):
+            bottom = min(top + _MIRRORED_ROWS, end)
             for i in range(top, bottom):
-                own, row, length, credit = gains[i * gains_pitch :], out[i * pitch :], n[i], credit_a[i]
+                own, row, length, credit = (
+                    gains[i * finish.gains_pitch :],
+                    out[i * pitch :],
+                    n[i],
+                    credit_a[i],
+                )
                 for j in range(len(m)):
                     held[j] = own[j]
                 for j in range(len(m)):
                     row[j] = distance_from_gain(held[j], length, m[j], credit, credit_b[j], terms)
-            if mirror_pitch:
-                _transpose(out[top * pitch :], pitch, bottom - top, len(m), mirror[top:], mirror_pitch)
+            if finish.mirror_pitch:
+                _transpose(out[top * pitch :], pitch, bottom - top, len(m), mirror[top:], finish.mirror_pitch)
 
-    return finish_rows
+    address = address_of(finisher, _PARAMETERS)
+    _FINISHERS[address] = finisher
+    return address
 
 
 @inlined
@@ -80,15 +142,21 @@ def _transpose(source: Any, pitch: int, rows: int, columns: int, target: Any, ta
             target[np.uint64(j * target_pitch + i)] = source[np.uint64(i * pitch + j)]
 
 
-@compiled(_nrt=False)
-def complete_triangle(gains: Any, pitch: int, count: int) -> None:
+def complete_triangle(gains: NDArray) -> None:
     """Of `gains[i, j]` and `gains[j, i]`, a sweep left one right and the other no larger. Keep the larger."""
+    _keep_larger(*as_run(gains), len(gains), scratch("patch", _PATCH**2, gains.dtype))
+
+
+@compiled(_nrt=False)
+def _keep_larger(gains: Any, pitch: int, count: int, patch: Any) -> None:
     for top in range(0, count, _PATCH):
-        for left in range(0, top + 1, _PATCH):
-            for i in range(top, min(top + _PATCH, count)):
-                for j in range(left, min(left + _PATCH, i)):
-                    lower, upper = np.uint64(i * pitch + j), np.uint64(j * pitch + i)
-                    gains[lower] = gains[upper] = max(gains[lower], gains[upper])
+        for left in range(0, count, _PATCH):
+            height, width = min(_PATCH, count - top), min(_PATCH, count - left)
+            _transpose(gains[left * pitch + top :], pitch, width, height, patch, np.int64(_PATCH))
+            for i in range(height):
+                row, mirrored = gains[(top + i) * pitch + left :], patch[i * _PATCH :]
+                for j in range(width):
+                    row[j] = max(row[j], mirrored[j])
 
 
 def transpose(source: NDArray, target: NDArray) -> None:

@@ -130,7 +130,7 @@ def _enter_strip(a: Sets, side: Side, first: int, rows: int, slots: Any, work: W
 
 @cache
 def _kernel(variant: Variant) -> Any:
-    state, (column_of, gain) = variant.state.type, gain_functions(variant)
+    state, (column_of, start_gain, gain) = variant.state.type, gain_functions(variant)
     count = counting(variant.counter, variant.weighted, _GROUP_BYTES, False)
     has_reach = variant.time.reach
 
@@ -156,7 +156,8 @@ def _kernel(variant: Variant) -> Any:
             diagonal, best = floor - rise, zero
             for step in range(depth):
                 cell = step * LANES
-                w = gain(load(work.counts, cell, LANES), work.side, cell, table, column)
+                started = start_gain(load(work.counts, cell, LANES), work.side, cell, table, column)
+                w = gain(started, work.side, cell, column)
                 left = maximum(load(work.column, cell, LANES), floor) - rise
                 diagonal, best = left, maximum(best, maximum(left, diagonal + w))
                 store(work.column, cell, best)

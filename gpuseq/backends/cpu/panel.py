@@ -1,7 +1,7 @@
 """Sequences laid out in vector lanes.
 
 A panel is a tall grid, one vector wide. Each lane holds whole sequences end to end, a set in each row.
-The longest go in first, each into the shortest lane so far, so the lanes come out level and almost no
+Each goes into the shortest lane so far, and long ones before short, so the lanes come out level and almost no
 cell is padding. The rows are cut into strips that stay in the first-level cache, each with its own index.
 """
 
@@ -21,18 +21,19 @@ from gpuseq.simd.vectors import AVX512, aligned
 from gpuseq.support.thresholds import thresholds
 
 GROUP_BYTES = 128 if AVX512 else 64
-_CELLS_PER_PLACE = {"shuffle": 4096, "formula": 256, "table": 256, "weighted": 128}
+_CELLS_PER_PLACE = {"shuffle": 512, "formula": 256, "table": 256, "weighted": 128}
 """Adding this many cells of an item's dense row takes about as long as one entry of its list. A small
-set's few rows are added in one step, so there a row costs next to nothing."""
+set's few rows are added in one step, so there a row costs little but its room in the cache."""
 _OUTLIER_COST = 1.5
 """The time that a set takes if it is kept out of the panel, where one cell of the panel takes 1."""
 
 
 class Panel(NamedTuple):
     cell_sets: NDArray[np.int32]  # the set in each cell, row by row, or -1; a whole number of strips
-    continues: NDArray[np.int8]  # for each cell, -1 if its sequence goes on in the next row, or else 0
+    continues: NDArray[np.int8]  # for each cell, 0 if it holds the first set of a sequence, or else -1
+    has_beginnings: NDArray[np.bool_]  # for each row, whether any sequence begins in it
     height: int  # the number of rows in use
-    members: NDArray[np.int64]  # the sequences in the panel, in the order in which they end
+    members: NDArray[np.int64]  # the sequences in the panel, by the strip in which they end
     last_cells: NDArray[np.uint16]  # where each member ends, counted from the start of its strip
     strip_members: NDArray[np.int64]  # where each strip's part of `members` starts
     strip_items: NDArray[np.int64]  # where each strip's part of `indexes.items` and of `slots` starts
@@ -62,6 +63,7 @@ def split(block: Block, lanes: int) -> tuple[NDArray[np.int64], NDArray[np.int64
 def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
     """Lay out the sequences `members`, which are not empty and come longest first."""
     lanes, strip_cells = variant.lanes, variant.strip_cells
+    members = _in_neighbourhoods(block, members, variant)
     sets, heights = sets_of(block), np.zeros(lanes, np.int64)
     first_rows, last_cells = np.zeros(len(block), np.int64), np.empty(len(members), np.int64)
     _level(sets, members, heights, first_rows, last_cells)
@@ -69,8 +71,8 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
     _fill(sets, members, last_cells, lanes, cell_sets)
     continues = aligned(len(cell_sets), np.int8)
     continues[:] = -1
-    continues[last_cells] = 0
-    by_end = np.argsort(last_cells)
+    continues[last_cells - (block.lengths[members] - 1) * lanes] = 0
+    by_end = np.lexsort((members, last_cells // strip_cells))
     last_cells = last_cells[by_end]
 
     size, strips = len(block.codes), len(cell_sets) // strip_cells
@@ -81,18 +83,24 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
     )
     dense = scratch("dense", 0 if variant.patched == BY_HITS else thresholds().panel_index_bytes, np.uint8)
     starts, room = np.zeros(strips + 1, np.int64), Index(items, places, dense)
-    least = strip_cells // _CELLS_PER_PLACE["weighted" if variant.weighted else variant.source] + 1
-    place_end, dense_end = _index(sets, cell_sets, least, slots_for(block), starts, slots, room)
+    # Subsets are counted as small sets are, with no regard to weights.
+    sets = sets._replace(weights=sets.weights[:0]) if variant.by_subsets else sets
+    kind = "shuffle" if variant.by_subsets else "weighted" if variant.weighted else variant.source
+    least = strip_cells // _CELLS_PER_PLACE[kind] + 1
+    place_end, dense_end = _index(
+        sets, variant.in_counting_order(cell_sets), least, slots_for(block), starts, slots, room
+    )
     kept = aligned(dense_end, np.uint8)
     kept[:] = dense[:dense_end]
     holdings = np.append(np.diff(block.set_offsets), 0)[cell_sets].reshape(strips, -1).sum(axis=1)
     return Panel(
         cell_sets,
         continues,
+        continues.reshape(-1, lanes).max(axis=1) == 0,
         int(heights.max()),
         members[by_end],
         (last_cells % strip_cells).astype(np.uint16),
-        np.searchsorted(last_cells, np.arange(strips + 1) * strip_cells),
+        np.searchsorted(last_cells // strip_cells, np.arange(strips + 1)),
         starts,
         Index(items[: starts[-1]].copy(), places[: place_end + COPIED].copy(), kept),
         slots[: starts[-1]].copy(),
@@ -100,6 +108,17 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
         ragged.offsets_of(holdings),
         int(holdings.max()),
     )
+
+
+def _in_neighbourhoods(block: Block, members: NDArray[np.int64], variant: Variant) -> NDArray[np.int64]:
+    """The order of laying out: long sequences first, then about a strip's worth of neighbours at a time.
+
+    A strip's results then lie together in a row of the tile, in few cache lines.
+    """
+    ends = block.sequence_offsets[members + 1]
+    groups = (ends - 1) * max(1, len(block.sizes) // variant.strip_cells) // len(block.sizes)
+    is_long = 2 * variant.lanes * block.lengths[members] > variant.strip_cells
+    return members[np.argsort(np.where(is_long, -1, groups), kind="stable")]
 
 
 @compiled(_nrt=False)

@@ -30,7 +30,7 @@ def sets_of(block: Block) -> Sets:
 def notes_for(streamed: Block, holdings: int, counter: np.dtype) -> Notes:
     """For strips whose sets hold up to so many items in all."""
     return Notes(
-        scratch("notes", 3 * (streamed.most_codes + 4), np.int64).reshape(3, -1),
+        scratch("notes", 3 * (streamed.most_codes + 8), np.int64).reshape(3, -1),
         scratch("listed cells", holdings + COPIED, np.uint16),
         scratch("listed weights", holdings + COPIED, counter),
     )

@@ -5,38 +5,40 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from gpuseq.backends.cpu.output import NO_FINISH, Finish, finish_all
 from gpuseq.backends.cpu.panel import Panel, build
 from gpuseq.backends.cpu.prepared import kept_side, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import slots_for
 from gpuseq.backends.cpu.sources import BY_HITS, Side, Source, Variant, row_side
-from gpuseq.backends.cpu.sweep_kernel import AHEAD, kernel_for, workspace
+from gpuseq.backends.cpu.steps import AHEAD
+from gpuseq.backends.cpu.sweep_kernel import kernel_for, workspace
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
 from gpuseq.sequences.ragged import cuts_of
 from gpuseq.simd.streaming import as_run
-from gpuseq.simd.vectors import (
-    aligned,
-)
+from gpuseq.simd.vectors import aligned
 
-_RUN_SETS = 1024
+_RUN_SETS = 2048
 """How many sets stream past a strip before the next: enough to repay loading its index into the cache."""
 _SETS_PER_SEQUENCE = 8
 
 
 def sweep(
     rows: Block, members: NDArray, columns: Block, sequences: NDArray | None,
-    source: Source, triangle: bool, gains: NDArray, threads: Threads,
+    source: Source, triangle: bool, gains: NDArray, threads: Threads, finish: Finish = NO_FINISH,
 ) -> None:  # fmt: skip
     """Set `gains[sequence, member]`, with the `members` of `rows` in the lanes, as side a of the rule.
 
     The `sequences` of `columns` stream past; None is all of them. With `triangle`, a sequence that is itself
     a member skips the panel's rows above the one where it starts. Its entries for members that start in those
     rows are then too low, and the right value of each is at `gains[member, sequence]`.
+
+    Any `finish` is applied to every row, a few at a time, so whatever else those rows need must be in place.
     """
     if not len(members):
-        return
+        return finish_all(finish)
     variant = source.variant
-    shape = variant.lanes, variant.strip_cells, variant.source, variant.patched == BY_HITS
+    shape = variant.lanes, variant.strip_cells, variant.source, variant.by_subsets, variant.patched == BY_HITS
     layout = "panel", int(members[0]), len(members), *shape
     panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant))
     side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel, variant))
@@ -47,14 +49,14 @@ def sweep(
         sequences, cuts = _runs(columns, sequences)
     longest_run = min(len(sequences), _RUN_SETS // _SETS_PER_SEQUENCE + 1), _RUN_SETS + columns.longest
     # Flat, so that a transposed `gains` needs no kernel of its own.
-    flat, steps = as_run(gains)[0], tuple(stride // gains.itemsize for stride in gains.strides)
+    flat, pitches = as_run(gains)[0], tuple(stride // gains.itemsize for stride in gains.strides)
     kernel = kernel_for(variant, gains.dtype)
 
     def run(_: int) -> None:
         work = workspace(source, panel, side, columns, *longest_run, gains.dtype)
         kernel(
             panel, side, sets_of(columns), streamed, sequences, cuts, tickets, triangle, source.table,
-            source.factor, slots_for(rows), work, threads.stop, flat, steps,
+            source.factor, slots_for(rows), work, threads.stop, flat, pitches, finish,
         )  # fmt: skip
 
     threads.share(run, range(min(threads.available, len(cuts) - 1)))
@@ -65,13 +67,12 @@ def _runs(block: Block, sequences: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def _by_cell(side: Side, panel: Panel, variant: Variant) -> Side:
-    cell_sets = np.append(panel.cell_sets, np.zeros(AHEAD, np.int32))
+    def spread(by_set: NDArray, cell_sets: NDArray) -> NDArray:
+        by_cell = aligned(len(cell_sets) + AHEAD if len(by_set) else 0, by_set.dtype)
+        return by_set.take(np.append(cell_sets, [0] * AHEAD)[: len(by_cell)], out=by_cell, mode="clip")
 
-    def spread(by_set: NDArray) -> NDArray:
-        by_cell = aligned(len(cell_sets) if len(by_set) else 0, by_set.dtype)
-        return by_set.take(cell_sets[: len(by_cell)], out=by_cell, mode="clip")
-
-    side = Side(*map(spread, side))
+    keys = spread(side.keys, variant.in_counting_order(panel.cell_sets))
+    side = Side(keys, *(spread(by_set, panel.cell_sets) for by_set in side[1:]))
     if variant.patched != BY_HITS:
         return side
     # Hits find their cells' keys beside the index's lists of cells.

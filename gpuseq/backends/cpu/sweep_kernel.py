@@ -1,13 +1,4 @@
-"""The main kernel: stream sequences past a panel, a few sets at a time.
-
-It keeps the differences between neighbouring cells of G, never G itself. Let `u` be the cell to the left
-minus the diagonal one, and `v` the cell above minus the diagonal one. The next `u` and `v` are then:
-
-    z = max(w, u, v)        u' = z - v        v' = z - u
-
-No difference exceeds the largest gain, so narrow lanes hold any length. `G[n, m]` is the sum of the last
-column's `u`. Where one sequence of a lane ends, `v` is set to 0, which is the top border of the next.
-"""
+"""The main kernel: stream sequences past a panel, a few sets at a time."""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,48 +6,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.cpu import patches
-from gpuseq.backends.cpu.counts import Index, Notes, Sets, counting
-from gpuseq.backends.cpu.panel import GROUP_BYTES, Panel
-from gpuseq.backends.cpu.prepared import notes_for
+from gpuseq.backends.cpu import patches, steps
+from gpuseq.backends.cpu.counts import Sets
+from gpuseq.backends.cpu.output import Finish, finish_rows, room_to_finish
+from gpuseq.backends.cpu.panel import Panel
+from gpuseq.backends.cpu.recurrence import by_differences, by_totals, by_unsigned_differences, continued
 from gpuseq.backends.cpu.scratch import scratch
-from gpuseq.backends.cpu.sources import BY_COUNTS, BY_HITS, Side, Source, Variant, gain_functions
+from gpuseq.backends.cpu.sources import BY_HITS, Side, Source, Variant, gain_functions
+from gpuseq.backends.cpu.steps import COLUMNS
 from gpuseq.measure.blocks import Block
 from gpuseq.simd.atomics import is_raised, take_ticket
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import (
-    AVX512,
-    convert,
-    load,
-    maximum,
-    prefetch,
-    select,
-    splat,
-    store,
-    widened_like,
-)
+from gpuseq.simd.vectors import convert, keep_rolled, load, prefetch, splat, store
 
-COLUMNS = 4 if AVX512 else 2
-"""How many streamed sets one pass down a strip handles: as many as the registers hold."""
 _LINE_ENTRIES = 16
-_GAP = 320
-"""Between two streamed sets' counts. At a distance of a power of two they would compete for cache lines."""
-AHEAD = 128
-"""A formula takes so long that a gain is started this many cells before it is needed."""
 
 
 class Workspace(NamedTuple):
-    counts: NDArray  # for each streamed set of a step, its intersection size with each cell of the strip
-    patched: NDArray  # or else its gains, if they are patched in
-    upcoming: NDArray  # for each of those sets, the gains of the next few rows
-    rises: NDArray  # `u` for each cell of the strip
-    borders: NDArray  # for each streamed set, `v` in the last row of the previous strip
-    sums: NDArray  # the running sums of `u` down the strip
-    carries: NDArray  # for each streamed sequence, the last row of `sums` in the previous strip
-    found: NDArray  # the results, by streamed sequence and member of the panel
-    notes: Notes
-    hits: patches.Hits
-    baseline: int
+    step: steps.Room
+    column: NDArray  # the strip's part of the latest column, and then a row of zeros
+    borders: NDArray  # for each step, the last row of the previous strip, from the column before the step on
+    totals: NDArray  # a last column of G: `column` itself, or else its running sums
+    carries: NDArray  # for each streamed sequence, the last row of `totals` in the previous strip
+    finishing: NDArray
 
 
 def workspace(
@@ -64,33 +36,24 @@ def workspace(
 ) -> Workspace:
     variant = source.variant
     lanes, cells, total = variant.lanes, variant.strip_cells, _total_type(variant, result)
-    most_hits = {BY_HITS: COLUMNS * panel.most_holdings, BY_COUNTS: cells}.get(variant.patched, 0)
+    column = scratch("column", cells + lanes, variant.state)
     return Workspace(
-        scratch("counts", COLUMNS * (cells + _GAP), variant.counter),
-        scratch("patched", COLUMNS * (cells + _GAP) if variant.patched else 0, variant.state),
-        scratch("upcoming", COLUMNS * AHEAD, variant.state),
-        scratch("rises", cells, variant.state),
-        scratch("borders", (sets + 4) * lanes, variant.state),
-        scratch("sums", cells, total),
+        steps.room_for(source, panel, side, columns),
+        column,
+        scratch("borders", (sets // COLUMNS + sequences) * (COLUMNS + 1) * lanes, variant.state),
+        column if _has_totals(variant, result) else scratch("totals", cells, total),
         scratch("carries", sequences * lanes, total),
-        scratch("found", sequences * len(panel.members), total),
-        notes_for(columns, panel.most_holdings, variant.counter),
-        patches.room_for(most_hits, side.keys.dtype),
-        source.baseline,
+        room_to_finish(len(panel.first_rows)),
     )
+
+
+def _has_totals(variant: Variant, result: np.dtype) -> bool:
+    """Whether the lanes are wide enough for G itself."""
+    return variant.state.itemsize >= result.itemsize
 
 
 def _total_type(variant: Variant, result: np.dtype) -> type:
     return np.uint32 if variant.state == np.uint16 else result.type
-
-
-@inlined
-def _cell(w: Any, u: Any, v: Any, continues: Any) -> Any:
-    z = maximum(maximum(w, u), v)
-    # AVX-512 masks the subtraction for nothing. Elsewhere an AND is quicker than making a mask.
-    if AVX512:
-        return z - v, select(continues < 0, z - u, 0)
-    return z - v, (z - u) & widened_like(continues, z)
 
 
 @inlined
@@ -102,155 +65,149 @@ def _clear(array: Any) -> None:
 @cache
 def kernel_for(variant: Variant, result: np.dtype) -> Any:
     lanes, state, total = variant.lanes, variant.state.type, _total_type(variant, result)
-    strip_cells, stride, is_patched = variant.strip_cells, variant.strip_cells + _GAP, bool(variant.patched)
-    by_hits, by_counts = variant.patched == BY_HITS, variant.patched == BY_COUNTS
-    strip_rows, ahead = strip_cells // lanes, AHEAD * (variant.source == "formula" and not is_patched)
-    count = counting(variant.counter, variant.weighted, GROUP_BYTES, variant.source == "shuffle")
-    patch, (column_of, gain) = patches.by_hits(variant, stride), gain_functions(variant)
+    strip_cells, strip_rows, step_size = (
+        variant.strip_cells,
+        variant.strip_cells // lanes,
+        (COLUMNS + 1) * lanes,
+    )
+    has_totals, by_hits, has_factor = (
+        _has_totals(variant, result),
+        variant.patched == BY_HITS,
+        variant.source == "shuffle",
+    )
+    next_cell = by_totals if has_totals else by_unsigned_differences if state == np.uint16 else by_differences
+    (begin_step, gains_in), column_of = steps.step_functions(variant), gain_functions(variant)[0]
     helper = inlined(variant=(variant, result))
 
     @helper
-    def gains_in(work: Workspace, side: Side, origin: int, cell: int, table: Any, k: int, column: Any) -> Any:
-        """The gains of the row that starts at `cell`, against the `k`-th set of a step."""
-        if is_patched:
-            w = gain(load(work.patched, k * stride + cell, lanes), side, origin + cell, table, column)
-            store(work.patched, k * stride + cell, splat(work.baseline, state, lanes))
-            return w
-        later = cell + ahead
-        w = gain(load(work.counts, k * stride + later, lanes), side, origin + later, table, column)
-        if ahead:
-            place = k * ahead + (cell & ahead - 1)
-            started, w = w, load(work.upcoming, place, lanes)
-            store(work.upcoming, place, started)
-        return w
-
-    @helper
-    def begin_step(
-        work: Workspace, index: Index, side: Side, strip: tuple, table: Any,
-        sets: Sets, streamed: Side, s: int, width: int, slots: Any,
-    ) -> None:  # fmt: skip
-        """Make ready all that `gains_in` reads, for the `width` sets from `s` on."""
-        origin, first, last = strip[0], strip[1] * lanes, strip[2] * lanes
-        if by_hits:
-            buffer, baseline, hits, places = work.patched, work.baseline, work.hits, index.places
-            found = patch(buffer, baseline, sets, streamed, s, width, slots, places, side.keys, table, hits)
-            # `gains_in` puts the baseline back, but never reads the cells before the first.
-            for cell in hits.cells[: found * (first > 0)]:
-                buffer[cell] = baseline if cell % stride < first else buffer[cell]
-            return
-        keys = side.keys[origin:]
-        for k in range(width):
-            counts = work.counts[0 if by_counts else k * stride :]
-            count(counts, keys, first, last, sets, s + k, slots, index, work.notes)
-            if by_counts:
-                buffer, key, credit = work.patched[k * stride :], streamed.keys[s + k], streamed.credits[s]
-                patches.by_counts(buffer, counts, first, last, keys, table, key, credit, work.hits.cells)
-            if ahead:
-                for cell in range(first - ahead, first, lanes):
-                    gains_in(work, side, origin, cell, table, k, column_of(streamed, table, s + k))
-
-    @helper
     def advance(
-        work: Workspace, continues: Any, side: Side, strip: tuple, table: Any,
-        streamed: Side, s: int, width: int, border: int,
+        work: Workspace, panel: Panel, side: Side, strip: tuple, table: Any,
+        streamed: Side, s: int, width: int, border: int, is_first: bool,
     ) -> None:  # fmt: skip
         """Compute the columns of the `width` sets from `s` on. `strip` is (first cell, top, bottom)."""
         (origin, top, bottom), borders, last = strip, work.borders, s + width - 1
-        column0, column1 = column_of(streamed, table, s), column_of(streamed, table, min(s + 1, last))
-        column2, column3 = column_of(streamed, table, min(s + 2, last)), column_of(streamed, table, last)
-        v0, v1 = load(borders, border, lanes), load(borders, border + lanes, lanes)
-        v2, v3 = load(borders, border + 2 * lanes, lanes), load(borders, border + 3 * lanes, lanes)
+        set0, set1 = column_of(streamed, table, s), column_of(streamed, table, min(s + 1, last))
+        set2, set3 = column_of(streamed, table, min(s + 2, last)), column_of(streamed, table, last)
+        corner = load(borders, border, lanes)
+        up0, up1 = load(borders, border + lanes, lanes), load(borders, border + 2 * lanes, lanes)
+        up2 = up3 = corner
+        if COLUMNS > 2:
+            up2, up3 = load(borders, border + 3 * lanes, lanes), load(borders, border + 4 * lanes, lanes)
         # Given plain numbers, Numba would compile a helper again for each.
         k0, k1, k2, k3 = np.int64(0), np.int64(1), np.int64(2), np.int64(3)
+        # Left of a sequence's first set, every row is the row of zeros.
+        before, step = (strip_cells, 0) if is_first else (top * lanes, lanes)
         for row in range(top, bottom):
             cell = row * lanes
-            u, on = load(work.rises, cell, lanes), load(continues, origin + cell, lanes)
-            u, v0 = _cell(gains_in(work, side, origin, cell, table, k0, column0), u, v0, on)
+            if panel.has_beginnings[np.uint64(origin // lanes + row)]:
+                on = load(panel.continues, origin + cell, lanes)
+                corner, up0, up1 = continued(corner, on), continued(up0, on), continued(up1, on)
+                up2, up3 = continued(up2, on), continued(up3, on)
+            left = load(work.column, before, lanes)
+            diagonal, corner, before = corner, left, before + step
+            w = gains_in(work.step, side, origin, cell, table, k0, set0)
+            left, diagonal, up0 = next_cell(w, left, up0, diagonal)
             if width > 1:
-                u, v1 = _cell(gains_in(work, side, origin, cell, table, k1, column1), u, v1, on)
+                w = gains_in(work.step, side, origin, cell, table, k1, set1)
+                left, diagonal, up1 = next_cell(w, left, up1, diagonal)
             if COLUMNS > 2 and width > 2:
-                u, v2 = _cell(gains_in(work, side, origin, cell, table, k2, column2), u, v2, on)
-            if COLUMNS > 3 and width > 3:
-                u, v3 = _cell(gains_in(work, side, origin, cell, table, k3, column3), u, v3, on)
-            store(work.rises, cell, u)
-        store(borders, border, v0)
-        store(borders, border + lanes, v1)
-        store(borders, border + 2 * lanes, v2)
-        store(borders, border + 3 * lanes, v3)
+                w = gains_in(work.step, side, origin, cell, table, k2, set2)
+                left, diagonal, up2 = next_cell(w, left, up2, diagonal)
+            if COLUMNS > 2 and width > 3:
+                w = gains_in(work.step, side, origin, cell, table, k3, set3)
+                left, diagonal, up3 = next_cell(w, left, up3, diagonal)
+            store(work.column, cell, left)
+        if has_totals:
+            store(borders, border, corner)
+        store(borders, border + lanes, up0)
+        store(borders, border + 2 * lanes, up1)
+        if COLUMNS > 2:
+            store(borders, border + 3 * lanes, up2)
+            store(borders, border + 4 * lanes, up3)
 
     @helper
-    def collect(work: Workspace, panel: Panel, strip: int, top: int, bottom: int, k: int) -> None:
-        """Add up streamed sequence `k`'s last column, and note the members that end in this strip."""
-        _clear(work.sums[: top * lanes])
-        running = load(work.carries, k * lanes, lanes)
+    def add_up(work: Workspace, continues: Any, strip: tuple, k: int) -> None:
+        """Turn the last column of the run's `k`-th sequence from differences into `totals`."""
+        (origin, top, bottom), running = strip, load(work.carries, k * lanes, lanes)
         for row in range(top, bottom):
-            running += convert(load(work.rises, row * lanes, lanes), total)
-            store(work.rises, row * lanes, splat(0, state, lanes))
-            store(work.sums, row * lanes, running)
-            running = select(load(panel.continues, strip * strip_cells + row * lanes, lanes) < 0, running, 0)
+            rise = convert(load(work.column, row * lanes, lanes), total)
+            running = continued(running, load(continues, origin + row * lanes, lanes)) + rise
+            store(work.totals, row * lanes, running)
         store(work.carries, k * lanes, running)
-        found = work.found[k * len(panel.members) :]
-        for member in range(panel.strip_members[strip], panel.strip_members[strip + 1]):
-            found[np.uint64(member)] = work.sums[panel.last_cells[np.uint64(member)]]
 
     @helper
     def sweep_strip(
-        panel: Panel, strip: int, side: Side, sets: Sets, streamed: Side, sequences: Any,
-        triangle: bool, table: Any, slots: Any, work: Workspace, stop: Any,
+        panel: Panel, strip: int, side: Side, sets: Sets, streamed: Side, sequences: Any, triangle: bool,
+        table: Any, factor: int, slots: Any, work: Workspace, stop: Any, gains: Any, pitches: Any,
     ) -> None:  # fmt: skip
-        bottom, border, on = min(strip_rows, panel.height - strip * strip_rows), 0, panel.continues
+        bottom, border = min(strip_rows, panel.height - strip * strip_rows), 0
+        ending = slice(panel.strip_members[strip], panel.strip_members[strip + 1])
+        members, last_cells = panel.members[ending], panel.last_cells[ending]
         for k, sequence in enumerate(sequences):
             first, end = sets.sequence_offsets[sequence], sets.sequence_offsets[sequence + 1]
             top = max(0, panel.first_rows[sequence] - strip * strip_rows) if triangle else 0
-            if top < bottom:
-                rows = strip * strip_cells, top, bottom
+            if top < bottom and first < end:
+                rows, target = (strip * strip_cells, top, bottom), gains[sequence * pitches[0] :]
+                # The result is seldom in the cache, and can be fetched while the sequence is swept.
+                for member in range(0, len(members), _LINE_ENTRIES):
+                    keep_rolled()
+                    prefetch(target, members[member] * pitches[1])
                 for s in range(first, end, COLUMNS):
                     if is_raised(stop):
                         return
-                    width, at = min(COLUMNS, end - s), (border + s - first) * lanes
-                    begin_step(work, panel.indexes, side, rows, table, sets, streamed, s, width, slots)
+                    width, at = min(COLUMNS, end - s), border + (s - first) // COLUMNS * step_size
+                    found = begin_step(
+                        work.step, panel.indexes, side, rows, table, sets, streamed, s, width, slots
+                    )
                     # With a constant width, the usual case gets a loop that has no tests in it.
                     if width == COLUMNS:
-                        advance(work, on, side, rows, table, streamed, s, np.int64(COLUMNS), at)
+                        advance(
+                            work, panel, side, rows, table, streamed, s, np.int64(COLUMNS), at, s == first
+                        )
                     else:
-                        advance(work, on, side, rows, table, streamed, s, width, at)
-                collect(work, panel, strip, top, bottom, k)
-            border += end - first
+                        advance(work, panel, side, rows, table, streamed, s, width, at, s == first)
+                    if by_hits:
+                        patches.undo(work.step.patched, work.step.baseline, work.step.hits, found)
+                if not has_totals:
+                    add_up(work, panel.continues, rows, k)
+                _clear(work.totals[: top * lanes])
+                for member in range(len(members)):
+                    result = work.totals[last_cells[member]]
+                    target[np.uint64(members[member] * pitches[1])] = (
+                        result * factor if has_factor else result
+                    )
+            border += (end - first + COLUMNS - 1) // COLUMNS * step_size
 
     @compiled(variant=(variant, result), _nrt=False)
     def sweep_runs(
         panel: Panel, side: Side, sets: Sets, streamed: Side, sequences: Any, cuts: Any, tickets: Any,
         triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any,
-        gains: Any, steps: Any,
+        gains: Any, pitches: Any, finish: Finish,
     ) -> None:  # fmt: skip
         """Sweep the runs of sequences between `cuts`. Each thread claims its next run from `tickets`."""
-        _clear(work.rises)
-        for cell in range(len(work.patched)):
-            work.patched[cell] = work.baseline
+        store(work.column, strip_cells, splat(0, state, lanes))
         while True:
             ticket = take_ticket(tickets)
-            if ticket >= len(cuts) - 1:
+            if ticket >= len(cuts) - 1 or is_raised(stop):
                 return
-            run, columns = sequences[cuts[ticket] : cuts[ticket + 1]], 0
+            run, step_count = sequences[cuts[ticket] : cuts[ticket + 1]], 0
             for sequence in run:
-                columns += sets.sequence_offsets[sequence + 1] - sets.sequence_offsets[sequence]
-            _clear(work.borders[: columns * lanes])
+                length = sets.sequence_offsets[sequence + 1] - sets.sequence_offsets[sequence]
+                step_count += (length + COLUMNS - 1) // COLUMNS
+            _clear(work.borders[: step_count * step_size])
             _clear(work.carries)
-            _clear(work.found[: len(run) * len(panel.members) * triangle])
             for strip in range(len(panel.strip_items) - 1):
                 first, end = panel.strip_items[strip], panel.strip_items[strip + 1]
                 for item in range(first, end):
                     slots[panel.indexes.items[np.uint64(item)]] = panel.slots[np.uint64(item)]
-                sweep_strip(panel, strip, side, sets, streamed, run, triangle, table, slots, work, stop)
+                sweep_strip(
+                    panel, strip, side, sets, streamed, run, triangle, table, factor, slots, work, stop,
+                    gains, pitches,
+                )  # fmt: skip
                 for code in panel.indexes.items[first:end]:
                     slots[code] = 0
-            for k, sequence in enumerate(run):
-                found, target = work.found[k * len(panel.members) :], gains[sequence * steps[0] :]
-                # The members come in no order that the processor could foresee.
-                for member in range(0, len(panel.members), _LINE_ENTRIES):
-                    prefetch(target, steps[0] + member)
-                    prefetch(found, len(panel.members) + member)
-                for member in range(len(panel.members)):
-                    target[np.uint64(panel.members[member] * steps[1])] = found[member] * factor
+            is_last = ticket + 2 == len(cuts)
+            after = len(sets.sequence_offsets) - 1 if is_last else sequences[cuts[ticket + 1]]
+            finish_rows(finish, work.finishing, run[0] if ticket else 0, after)
 
     return sweep_runs

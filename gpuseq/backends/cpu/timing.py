@@ -52,7 +52,7 @@ def _unsigned(state: np.dtype) -> type:
 
 
 def with_time(column_of: Any, gain: Any, variant: Any) -> tuple[Any, Any]:
-    """The two functions of a gain source, for a timed measure."""
+    """The first and last functions of a gain source, for a timed measure."""
     lanes, state, (has_ticks, has_reach) = variant.lanes, variant.state.type, variant.time
     signed, unsigned = np.dtype(f"i{variant.state.itemsize}").type, _unsigned(variant.state)
     # A table's gains may be far below 0, and those of 16 bits have no sign.
@@ -65,21 +65,17 @@ def with_time(column_of: Any, gain: Any, variant: Any) -> tuple[Any, Any]:
         first = end = np.int32(0)
         if has_reach:
             first, end = reach_of(side, s)
-        return (
-            column_of(side, table, s),
-            ticks,
-            splat(first, unsigned, lanes),
-            splat(end - first, unsigned, lanes),
-        )
+        timed = ticks, splat(first, unsigned, lanes), splat(end - first, unsigned, lanes)
+        return column_of(side, table, s) + timed
 
     @helper
-    def timed_gain(counts: Any, side: Any, cell: int, table: Any, column: Any) -> Any:
-        w = gain(counts, side, cell, table, column[0])
+    def timed_gain(started: Any, side: Any, cell: int, column: Any) -> Any:
+        w, (ticks, first, span) = gain(started, side, cell, column), column[-3:]
         if has_ticks:
-            loss = bitcast(magnitude(bitcast(load(side.ticks, cell, lanes) - column[1], signed)), state)
+            loss = bitcast(magnitude(bitcast(load(side.ticks, cell, lanes) - ticks, signed)), state)
             w = (maximum(w, loss) if could_wrap else w) - loss
         if has_reach:
-            w = select(load(side.ranks, cell, lanes) - column[2] < column[3], w, 0)
+            w = select(load(side.ranks, cell, lanes) - first < span, w, 0)
         return w
 
     return timed_column, timed_gain

@@ -36,7 +36,7 @@ class ThreadExecutor(Executor):
         return Cores(on_cores, self._cores, count_gpus(self.backends))
 
     def run(self, reduction: Reduction) -> None:
-        tiles = reduction.tiles(reduction.job.tile_limits(*map(reduction.limits_of, self.backends)))
+        tiles = reduction.local_tiles(self.backends)
         run_on_threads(reduction.perform, tiles, self.backends, reduction.work, self._progress, self._cores)
 
     def for_copying(self, on_host: bool) -> Executor:
@@ -50,7 +50,7 @@ class InlineExecutor(Executor):
         self._backend, self._threads = backend, threads
 
     def run(self, reduction: Reduction) -> None:
-        for tile in reduction.tiles(reduction.job.tile_limits(reduction.limits_of(self._backend))):
+        for tile in reduction.local_tiles([self._backend]):
             self._threads.raise_if_cancelled()
             reduction.perform(self._backend, tile, self._threads)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpuseq.backends.protocol import Array, Backend, TileLimits
+from gpuseq.backends.protocol import Array, Backend, TileLimits, TilePass
 from gpuseq.backends.threads import Threads
 from gpuseq.engine import tiles
 from gpuseq.engine.duplicates import distinct, distinct_sides
@@ -33,6 +33,14 @@ class Matrix(Reduction):
 
     def collect(self, tile: Tile, result: Array, backend: Backend, threads: Threads) -> None:
         backend.place(result, [self.out[place] for place in tile.directions], threads)
+
+    def local_tiles(self, backends: list[Backend]) -> Iterable[Tile]:
+        """Tiles that need no memory of their own can be taller, which spreads the cost of Python."""
+        job, found = self.job, super().local_tiles(backends)
+        passes = [TilePass(job.x, job.y, step) for step in job.passes]
+        if job.on_host or not backends[0].fills_in_place(passes, self.out):
+            return found
+        return tiles.stacked(found, job.x, job.tile_limits(backends[0].limits))
 
     def perform(self, backend: Backend, tile: Tile, threads: Threads) -> float:
         """A back end in this process can write straight into the result."""
