@@ -31,3 +31,21 @@ def caller_of(parameters: tuple) -> Any:
         return types.none(types.int64, types.Tuple(parameters)), lower
 
     return call
+
+
+@intrinsic
+def viewed(_: Any, raw: Any, dtype: Any) -> Any:
+    """`raw.view(dtype)` for an array of bytes, which compiles in a fraction of the time."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, result = (
+            context.make_array(raw)(context, builder, values[0]),
+            context.make_array(kind)(context, builder),
+        )
+        size = source.itemsize.type(kind.dtype.bitwidth // 8)
+        data, shape = builder.bitcast(source.data, result.data.type), [builder.udiv(source.nitems, size)]
+        context.populate_array(result, data=data, shape=shape, strides=[size], itemsize=size, meminfo=None)
+        return result._getvalue()
+
+    return kind(raw, dtype), lower

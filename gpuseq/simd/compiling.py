@@ -20,6 +20,7 @@ import numba
 from numba.core import event
 
 from gpuseq.support.files import replacing
+from gpuseq.support.memory import collector_paused
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -32,6 +33,8 @@ def compiled(function: Any = None, *, variant: object = None, **options: Any) ->
 
     def decorate(function: Callable) -> Any:
         dispatcher = numba.njit(**_OPTIONS, **options)(_named(function, variant))
+        # Compiling makes so many objects that collecting garbage among them adds a tenth to its time.
+        dispatcher.compile = collector_paused()(dispatcher.compile)
         # This fails if no folder is writable, or if the private parts of Numba that it uses have changed.
         with suppress(Exception):
             dispatcher._cache = _cache_class()(function)

@@ -77,6 +77,7 @@ def index_strip(
     for s in cell_sets:
         if s >= 0:
             for member in members(sets, s):
+                keep_rolled()
                 code = sets.codes[member]
                 items[np.uint64(found)] = code
                 found += slots[code] == 0
@@ -93,12 +94,14 @@ def index_strip(
     while found > room:
         wanting = 0
         for code in items[:found]:
+            keep_rolled()
             wanting += slots[code] >= least
         if wanting <= room:
             break
         least += least // 2 + 1
 
     for code in items[:found]:
+        keep_rolled()
         count = slots[code]
         is_dense = count >= least
         slots[code] = ~dense_end if is_dense else place_end << 32
@@ -114,6 +117,7 @@ def index_strip(
                 bit = cell % group // _WORDS
                 byte, bit = cell // group * group_bytes + cell % _WORDS * 4 + bit // 8, bit % 8
             for member in members(sets, s):
+                keep_rolled()
                 code = sets.codes[member]
                 slot = slots[code]
                 if slot < 0:
@@ -217,25 +221,6 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
                     store(counts, cell, sums if is_first else sums + load(counts, cell, _WORDS))
 
     @helper
-    def add_weighted(counts: Any, base: Any, first: int, last: int, dense: Any, by_item: Any, n: int) -> None:
-        rows, weights = by_item[0], by_item[1]
-        add_four_weights(counts, first, last, dense, rows, weights, True)
-        for k in range(4, n, 4):
-            add_four_weights(counts, first, last, dense, rows[k:], weights[k:], False)
-
-    @helper
-    def add_plain(counts: Any, base: Any, first: int, last: int, dense: Any, by_item: Any, n: int) -> None:
-        rows = by_item[0]
-        if by_subsets or n <= 3:
-            add_planes(counts, base, first, last, dense, rows, True, True)
-        else:
-            for start in range(0, n, _ROWS_AT_ONCE):
-                some = rows[start : min(start + _ROWS_AT_ONCE, n + 3)]
-                add_planes(counts, base, first, last, dense, some, start == 0, False)
-
-    add_dense = add_weighted if by_sums else add_plain
-
-    @helper
     def count(
         counts: Any,
         base: Any,
@@ -264,7 +249,18 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
             row_count += by_subsets or slot < 0
             rare_count += slot > 0
         store(rows, row_count, splat(0, np.int64, padding))
-        add_dense(counts, base, first, last, index.dense, notes.by_item, row_count)
+        # Given plain constants, Numba would compile a helper again for each.
+        yes, no, dense = np.bool_(True), np.bool_(False), index.dense
+        if by_sums:
+            add_four_weights(counts, first, last, dense, rows, weights, yes)
+            for k in range(4, row_count, 4):
+                add_four_weights(counts, first, last, dense, rows[k:], weights[k:], no)
+        elif by_subsets or row_count <= 3:
+            add_planes(counts, base, first, last, dense, rows, yes, yes)
+        else:
+            for k in range(0, row_count, _ROWS_AT_ONCE):
+                some = rows[k : min(k + _ROWS_AT_ONCE, row_count + 3)]
+                add_planes(counts, base, first, last, dense, some, k == 0, no)
         for k in range(rare_count):
             code = np.uint32(rare[k])
             start, holders = slots[code] >> 32, slots[code] & 0xFFFFFFFF

@@ -13,9 +13,10 @@ from gpuseq.backends.cpu.scratch import scratch
 from gpuseq.measure import scoring
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.scoring import Pass, Terms
-from gpuseq.simd.callbacks import address_of, caller_of
+from gpuseq.simd.callbacks import address_of, caller_of, viewed
 from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.streaming import SQUARE, as_run, transpose_square
+from gpuseq.simd.vectors import keep_rolled
 
 _PATCH = 64
 _MIRRORED_ROWS = 128
@@ -102,13 +103,14 @@ def finish_all(finish: Finish) -> None:
 def _finisher(normalization: int, gain_type: np.dtype, out_type: np.dtype, length_type: np.dtype) -> int:
     """With a branch on the normalisation left in it, the loop would not be vectorised."""
     as_gain, as_out, as_length = gain_type.type, out_type.type, length_type.type
+    as_bits = np.dtype(f"i{out_type.itemsize}").type
 
     @compiled(variant=(normalization, gain_type, out_type, length_type), _nrt=False, fastmath={"nnan"})
     def finisher(finish: Finish, room: Any, first: int, end: int) -> None:
-        gains, held, given = finish.gains.view(as_gain), room.view(as_gain), finish.terms
-        out, mirror, pitch = finish.out.view(as_out), finish.mirror.view(as_out), finish.pitch
-        n, m = finish.n.view(as_length), finish.m.view(as_length)
-        credit_a, credit_b = finish.credit_a.view(as_length), finish.credit_b.view(as_length)
+        gains, held, out = viewed(finish.gains, as_gain), viewed(room, as_gain), viewed(finish.out, as_out)
+        n, credit_a = viewed(finish.n, as_length), viewed(finish.credit_a, as_length)
+        m, credit_b = viewed(finish.m, as_length), viewed(finish.credit_b, as_length)
+        pitch, given = finish.pitch, finish.terms
         terms = Terms(given.per_pair, given.per_deletion, given.per_insertion, normalization)
         for top in range(first, end, _MIRRORED_ROWS):
             bottom = min(top + _MIRRORED_ROWS, end)
@@ -124,7 +126,12 @@ def _finisher(normalization: int, gain_type: np.dtype, out_type: np.dtype, lengt
                 for j in range(len(m)):
                     row[j] = distance_from_gain(held[j], length, m[j], credit, credit_b[j], terms)
             if finish.mirror_pitch:
-                _transpose(out[top * pitch :], pitch, bottom - top, len(m), mirror[top:], finish.mirror_pitch)
+                # As integers, they share their compiled transposition with the gains.
+                source, target = (
+                    viewed(finish.out, as_bits)[top * pitch :],
+                    viewed(finish.mirror, as_bits)[top:],
+                )
+                _transpose(source, pitch, bottom - top, len(m), target, finish.mirror_pitch)
 
     address = address_of(finisher, _PARAMETERS)
     _FINISHERS[address] = finisher
@@ -139,6 +146,7 @@ def _transpose(source: Any, pitch: int, rows: int, columns: int, target: Any, ta
             transpose_square(source, i * pitch + j, pitch, target, j * target_pitch + i, target_pitch)
     for j in range(columns):
         for i in range(whole_rows if j < whole_columns else 0, rows):
+            keep_rolled()
             target[np.uint64(j * target_pitch + i)] = source[np.uint64(i * pitch + j)]
 
 

@@ -17,7 +17,7 @@ from gpuseq.backends.cpu.sources import BY_HITS, Variant
 from gpuseq.measure.blocks import Block
 from gpuseq.sequences import ragged
 from gpuseq.simd.compiling import compiled
-from gpuseq.simd.vectors import AVX512, aligned
+from gpuseq.simd.vectors import AVX512, aligned, keep_rolled
 from gpuseq.support.thresholds import thresholds
 
 GROUP_BYTES = 128 if AVX512 else 64
@@ -64,14 +64,17 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
     """Lay out the sequences `members`, which are not empty and come longest first."""
     lanes, strip_cells = variant.lanes, variant.strip_cells
     members = _in_neighbourhoods(block, members, variant)
-    sets, heights = sets_of(block), np.zeros(lanes, np.int64)
-    first_rows, last_cells = np.zeros(len(block), np.int64), np.empty(len(members), np.int64)
-    _level(sets, members, heights, first_rows, last_cells)
+    sets, lengths = sets_of(block), block.lengths[members]
+    heights, first_cells = np.zeros(lanes, np.int64), np.empty(len(members), np.int64)
+    _level(lengths, heights, first_cells)
+    first_rows, last_cells = np.zeros(len(block), np.int64), first_cells + (lengths - 1) * lanes
+    first_rows[members] = first_cells // lanes
     cell_sets = np.full(-(-heights.max() * lanes // strip_cells) * strip_cells, -1, np.int32)
-    _fill(sets, members, last_cells, lanes, cell_sets)
+    _, held = ragged.select(block.sequence_offsets, members)
+    cell_sets[held * lanes + np.repeat(first_cells - block.sequence_offsets[members] * lanes, lengths)] = held
     continues = aligned(len(cell_sets), np.int8)
     continues[:] = -1
-    continues[last_cells - (block.lengths[members] - 1) * lanes] = 0
+    continues[first_cells] = 0
     by_end = np.lexsort((members, last_cells // strip_cells))
     last_cells = last_cells[by_end]
 
@@ -122,22 +125,14 @@ def _in_neighbourhoods(block: Block, members: NDArray[np.int64], variant: Varian
 
 
 @compiled(_nrt=False)
-def _level(sets: Sets, members: Any, heights: Any, first_rows: Any, last_cells: Any) -> None:
-    for k, sequence in enumerate(members):
+def _level(lengths: Any, heights: Any, first_cells: Any) -> None:
+    for k in range(len(lengths)):
         lane = 0
         for other in range(len(heights)):
+            keep_rolled()
             lane = other if heights[other] < heights[lane] else lane
-        first_rows[sequence] = heights[lane]
-        heights[lane] += sets.sequence_offsets[sequence + 1] - sets.sequence_offsets[sequence]
-        last_cells[k] = (heights[lane] - 1) * len(heights) + lane
-
-
-@compiled(_nrt=False)
-def _fill(sets: Sets, members: Any, last_cells: Any, lanes: int, cell_sets: Any) -> None:
-    for k, sequence in enumerate(members):
-        last = sets.sequence_offsets[sequence + 1] - 1
-        for s in range(sets.sequence_offsets[sequence], last + 1):
-            cell_sets[last_cells[k] - (last - s) * lanes] = s
+        first_cells[k] = heights[lane] * len(heights) + lane
+        heights[lane] += lengths[k]
 
 
 @compiled(_nrt=False)
@@ -158,5 +153,6 @@ def _index(
         )
         starts[strip + 1] = start + found
         for k in range(start, start + found):
+            keep_rolled()
             slots[k], by_code[items[k]] = by_code[items[k]], 0
     return place_end, dense_end

@@ -10,11 +10,11 @@ from gpuseq.backends.cpu.panel import Panel, build
 from gpuseq.backends.cpu.prepared import kept_side, sets_of, streamed_side
 from gpuseq.backends.cpu.scratch import slots_for
 from gpuseq.backends.cpu.sources import BY_HITS, Side, Source, Variant, row_side
-from gpuseq.backends.cpu.steps import AHEAD
-from gpuseq.backends.cpu.sweep_kernel import kernel_for, workspace
+from gpuseq.backends.cpu.steps import AHEAD, COLUMNS
+from gpuseq.backends.cpu.sweep_kernel import Runs, kernel_for, workspace
 from gpuseq.backends.threads import Threads
 from gpuseq.measure.blocks import Block
-from gpuseq.sequences.ragged import cuts_of
+from gpuseq.sequences.ragged import cuts_of, offsets_of
 from gpuseq.simd.streaming import as_run
 from gpuseq.simd.vectors import aligned
 
@@ -44,26 +44,28 @@ def sweep(
     side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel, variant))
     streamed, tickets = streamed_side(rows, columns, source), np.zeros(1, np.int64)
     if sequences is None:
-        sequences, cuts = columns.prepared.get("runs", lambda: _runs(columns, np.arange(len(columns))))
+        runs = columns.prepared.get("runs", lambda: _runs(columns, np.arange(len(columns))))
     else:
-        sequences, cuts = _runs(columns, sequences)
-    longest_run = min(len(sequences), _RUN_SETS // _SETS_PER_SEQUENCE + 1), _RUN_SETS + columns.longest
+        runs = _runs(columns, sequences)
     # Flat, so that a transposed `gains` needs no kernel of its own.
     flat, pitches = as_run(gains)[0], tuple(stride // gains.itemsize for stride in gains.strides)
     kernel = kernel_for(variant, gains.dtype)
 
     def run(_: int) -> None:
-        work = workspace(source, panel, side, columns, *longest_run, gains.dtype)
+        work = workspace(source, panel, side, columns, runs, gains.dtype)
         kernel(
-            panel, side, sets_of(columns), streamed, sequences, cuts, tickets, triangle, source.table,
+            panel, side, sets_of(columns), streamed, runs, tickets, triangle, source.table,
             source.factor, slots_for(rows), work, threads.stop, flat, pitches, finish,
         )  # fmt: skip
 
-    threads.share(run, range(min(threads.available, len(cuts) - 1)))
+    threads.share(run, range(min(threads.available, len(runs.cuts) - 1)))
 
 
-def _runs(block: Block, sequences: NDArray) -> tuple[NDArray, NDArray]:
-    return sequences, cuts_of(block.lengths[sequences] + _SETS_PER_SEQUENCE, _RUN_SETS)
+def _runs(block: Block, sequences: NDArray) -> Runs:
+    lengths = block.lengths[sequences]
+    cuts, steps = cuts_of(lengths + _SETS_PER_SEQUENCE, _RUN_SETS), offsets_of(-(-lengths // COLUMNS))
+    rows = np.concatenate([[0], sequences[cuts[1:-1]], [len(block)]])
+    return Runs(sequences, steps, cuts, rows, int(np.diff(steps[cuts]).max()), int(np.diff(cuts).max()))
 
 
 def _by_cell(side: Side, panel: Panel, variant: Variant) -> Side:

@@ -22,6 +22,17 @@ from gpuseq.simd.vectors import convert, keep_rolled, load, prefetch, splat, sto
 _LINE_ENTRIES = 16
 
 
+class Runs(NamedTuple):
+    """The streamed sequences, in runs that each meet a whole panel before the next begins."""
+
+    sequences: NDArray[np.int64]
+    steps_before: NDArray[np.int64]  # the running total of the sequences' steps
+    cuts: NDArray[np.int64]  # where each run starts in `sequences`
+    rows: NDArray[np.int64]  # where each run's share of the tile's rows starts
+    most_steps: int
+    most_sequences: int
+
+
 class Workspace(NamedTuple):
     step: steps.Room
     column: NDArray  # the strip's part of the latest column, and then a row of zeros
@@ -32,7 +43,7 @@ class Workspace(NamedTuple):
 
 
 def workspace(
-    source: Source, panel: Panel, side: Side, columns: Block, sequences: int, sets: int, result: np.dtype
+    source: Source, panel: Panel, side: Side, columns: Block, runs: Runs, result: np.dtype
 ) -> Workspace:
     variant = source.variant
     lanes, cells, total = variant.lanes, variant.strip_cells, _total_type(variant, result)
@@ -40,9 +51,9 @@ def workspace(
     return Workspace(
         steps.room_for(source, panel, side, columns),
         column,
-        scratch("borders", (sets // COLUMNS + sequences) * (COLUMNS + 1) * lanes, variant.state),
+        scratch("borders", runs.most_steps * (COLUMNS + 1) * lanes, variant.state),
         column if _has_totals(variant, result) else scratch("totals", cells, total),
-        scratch("carries", sequences * lanes, total),
+        scratch("carries", runs.most_sequences * lanes, total),
         room_to_finish(len(panel.first_rows)),
     )
 
@@ -62,6 +73,20 @@ def _clear(array: Any) -> None:
         array[i] = 0
 
 
+@inlined
+def _set_slots(slots: Any, items: Any, values: Any, times: int) -> None:
+    for k in range(len(items)):
+        keep_rolled()
+        slots[items[k]] = values[k] * times
+
+
+@inlined
+def _copy_out(totals: Any, cells: Any, factor: int, target: Any, members: Any, pitch: int) -> None:
+    for k in range(len(members)):
+        keep_rolled()
+        target[np.uint64(members[k] * pitch)] = totals[cells[k]] * factor
+
+
 @cache
 def kernel_for(variant: Variant, result: np.dtype) -> Any:
     lanes, state, total = variant.lanes, variant.state.type, _total_type(variant, result)
@@ -77,6 +102,7 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
     )
     next_cell = by_totals if has_totals else by_unsigned_differences if state == np.uint16 else by_differences
     (begin_step, gains_in), column_of = steps.step_functions(variant), gain_functions(variant)[0]
+    full = np.int64(COLUMNS)
     helper = inlined(variant=(variant, result))
 
     @helper
@@ -126,88 +152,76 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
             store(borders, border + 4 * lanes, up3)
 
     @helper
-    def add_up(work: Workspace, continues: Any, strip: tuple, k: int) -> None:
-        """Turn the last column of the run's `k`-th sequence from differences into `totals`."""
-        (origin, top, bottom), running = strip, load(work.carries, k * lanes, lanes)
+    def add_up(column: Any, totals: Any, carry: Any, continues: Any, strip: tuple) -> None:
+        """Turn a sequence's last column from differences into totals."""
+        (origin, top, bottom), running = strip, load(carry, 0, lanes)
         for row in range(top, bottom):
-            rise = convert(load(work.column, row * lanes, lanes), total)
+            keep_rolled()
+            rise = convert(load(column, row * lanes, lanes), total)
             running = continued(running, load(continues, origin + row * lanes, lanes)) + rise
-            store(work.totals, row * lanes, running)
-        store(work.carries, k * lanes, running)
-
-    @helper
-    def sweep_strip(
-        panel: Panel, strip: int, side: Side, sets: Sets, streamed: Side, sequences: Any, triangle: bool,
-        table: Any, factor: int, slots: Any, work: Workspace, stop: Any, gains: Any, pitches: Any,
-    ) -> None:  # fmt: skip
-        bottom, border = min(strip_rows, panel.height - strip * strip_rows), 0
-        ending = slice(panel.strip_members[strip], panel.strip_members[strip + 1])
-        members, last_cells = panel.members[ending], panel.last_cells[ending]
-        for k, sequence in enumerate(sequences):
-            first, end = sets.sequence_offsets[sequence], sets.sequence_offsets[sequence + 1]
-            top = max(0, panel.first_rows[sequence] - strip * strip_rows) if triangle else 0
-            if top < bottom and first < end:
-                rows, target = (strip * strip_cells, top, bottom), gains[sequence * pitches[0] :]
-                # The result is seldom in the cache, and can be fetched while the sequence is swept.
-                for member in range(0, len(members), _LINE_ENTRIES):
-                    keep_rolled()
-                    prefetch(target, members[member] * pitches[1])
-                for s in range(first, end, COLUMNS):
-                    if is_raised(stop):
-                        return
-                    width, at = min(COLUMNS, end - s), border + (s - first) // COLUMNS * step_size
-                    found = begin_step(
-                        work.step, panel.indexes, side, rows, table, sets, streamed, s, width, slots
-                    )
-                    # With a constant width, the usual case gets a loop that has no tests in it.
-                    if width == COLUMNS:
-                        advance(
-                            work, panel, side, rows, table, streamed, s, np.int64(COLUMNS), at, s == first
-                        )
-                    else:
-                        advance(work, panel, side, rows, table, streamed, s, width, at, s == first)
-                    if by_hits:
-                        patches.undo(work.step.patched, work.step.baseline, work.step.hits, found)
-                if not has_totals:
-                    add_up(work, panel.continues, rows, k)
-                _clear(work.totals[: top * lanes])
-                for member in range(len(members)):
-                    result = work.totals[last_cells[member]]
-                    target[np.uint64(members[member] * pitches[1])] = (
-                        result * factor if has_factor else result
-                    )
-            border += (end - first + COLUMNS - 1) // COLUMNS * step_size
+            store(totals, row * lanes, running)
+        store(carry, 0, running)
 
     @compiled(variant=(variant, result), _nrt=False)
     def sweep_runs(
-        panel: Panel, side: Side, sets: Sets, streamed: Side, sequences: Any, cuts: Any, tickets: Any,
-        triangle: bool, table: Any, factor: int, slots: Any, work: Workspace, stop: Any,
-        gains: Any, pitches: Any, finish: Finish,
+        panel: Panel, side: Side, sets: Sets, streamed: Side, runs: Runs, tickets: Any, triangle: bool,
+        table: Any, factor: int, slots: Any, work: Workspace, stop: Any, gains: Any, pitches: Any,
+        finish: Finish,
     ) -> None:  # fmt: skip
-        """Sweep the runs of sequences between `cuts`. Each thread claims its next run from `tickets`."""
+        """Each thread claims its next run from `tickets`, and sweeps it past one strip after another."""
         store(work.column, strip_cells, splat(0, state, lanes))
-        while True:
-            ticket = take_ticket(tickets)
-            if ticket >= len(cuts) - 1 or is_raised(stop):
+        room, index, sequences, steps_before = work.step, panel.indexes, runs.sequences, runs.steps_before
+        while not is_raised(stop):
+            run = take_ticket(tickets)
+            if run >= len(runs.cuts) - 1:
                 return
-            run, step_count = sequences[cuts[ticket] : cuts[ticket + 1]], 0
-            for sequence in run:
-                length = sets.sequence_offsets[sequence + 1] - sets.sequence_offsets[sequence]
-                step_count += (length + COLUMNS - 1) // COLUMNS
-            _clear(work.borders[: step_count * step_size])
+            first, end = runs.cuts[run], runs.cuts[run + 1]
+            _clear(work.borders[: (steps_before[end] - steps_before[first]) * step_size])
             _clear(work.carries)
             for strip in range(len(panel.strip_items) - 1):
-                first, end = panel.strip_items[strip], panel.strip_items[strip + 1]
-                for item in range(first, end):
-                    slots[panel.indexes.items[np.uint64(item)]] = panel.slots[np.uint64(item)]
-                sweep_strip(
-                    panel, strip, side, sets, streamed, run, triangle, table, factor, slots, work, stop,
-                    gains, pitches,
-                )  # fmt: skip
-                for code in panel.indexes.items[first:end]:
-                    slots[code] = 0
-            is_last = ticket + 2 == len(cuts)
-            after = len(sets.sequence_offsets) - 1 if is_last else sequences[cuts[ticket + 1]]
-            finish_rows(finish, work.finishing, run[0] if ticket else 0, after)
+                items = slice(panel.strip_items[strip], panel.strip_items[strip + 1])
+                ending = slice(panel.strip_members[strip], panel.strip_members[strip + 1])
+                members, last_cells = panel.members[ending], panel.last_cells[ending]
+                bottom = min(strip_rows, panel.height - strip * strip_rows)
+                _set_slots(slots, index.items[items], panel.slots[items], np.int64(1))
+                for k in range(first, end):
+                    start, after = (
+                        sets.sequence_offsets[sequences[k]],
+                        sets.sequence_offsets[sequences[k] + 1],
+                    )
+                    top = max(0, panel.first_rows[sequences[k]] - strip * strip_rows) if triangle else 0
+                    if top >= bottom or start == after:
+                        continue
+                    rows, target = (strip * strip_cells, top, bottom), gains[sequences[k] * pitches[0] :]
+                    # The result is seldom in the cache, and can be fetched while the sequence is swept.
+                    for member in range(0, len(members), _LINE_ENTRIES):
+                        keep_rolled()
+                        prefetch(target, members[member] * pitches[1])
+                    s, border = start, (steps_before[k] - steps_before[first]) * step_size
+                    while s < after and not is_raised(stop):
+                        width = min(COLUMNS, after - s)
+                        hits = begin_step(room, index, side, rows, table, sets, streamed, s, width, slots)
+                        # With a constant width, the usual case gets a loop that has no tests in it.
+                        if width == COLUMNS:
+                            advance(work, panel, side, rows, table, streamed, s, full, border, s == start)
+                        else:
+                            advance(work, panel, side, rows, table, streamed, s, width, border, s == start)
+                        if by_hits:
+                            patches.undo(room.patched, room.baseline, room.hits, hits)
+                        s, border = s + COLUMNS, border + step_size
+                    if not has_totals:
+                        add_up(
+                            work.column,
+                            work.totals,
+                            work.carries[(k - first) * lanes :],
+                            panel.continues,
+                            rows,
+                        )
+                    _clear(work.totals[: top * lanes])
+                    _copy_out(
+                        work.totals, last_cells, factor if has_factor else 1, target, members, pitches[1]
+                    )
+                _set_slots(slots, index.items[items], panel.slots[items], np.int64(0))
+            finish_rows(finish, work.finishing, runs.rows[run], runs.rows[run + 1])
 
     return sweep_runs
