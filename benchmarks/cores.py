@@ -32,6 +32,7 @@ def _nothing(*arguments):
 def shares(X: gpuseq.Sequences) -> list[str]:
     # The result's pages are touched beforehand: that is no Python, and threads do it side by side.
     inside, out = 0.0, np.ones((len(X), len(X)), np.float32)
+    gpuseq.cdist(X, backend="cpu", out=out)
 
     def timed(kernel: Callable) -> Callable:
         def call(*arguments: object) -> None:
@@ -53,10 +54,12 @@ def shares(X: gpuseq.Sequences) -> list[str]:
         patched.enter_context(
             mock.patch.object(CpuBackend, "limits", choose_backends("cpu", THREADS, 0)[0].limits)
         )
-        for module, name in (sweep, "kernel_for"), (pairs, "_kernel"), (output, "_finisher"):
+        for module, name in (sweep, "kernel_for"), (pairs, "_kernel"):
             make = getattr(module, name)
             patched.enter_context(mock.patch.object(module, name, _then(make, timed)))
-        patched.enter_context(mock.patch.object(output, "complete_triangle", timed(output.complete_triangle)))
+        patched.enter_context(mock.patch.object(output, "_keep_larger", timed(output._keep_larger)))
+        finishers = {address: timed(function) for address, function in output._FINISHERS.items()}
+        patched.enter_context(mock.patch.dict(output._FINISHERS, finishers))
         seconds, later = min(seconds_and_share(X) for _ in range(3))
         _, first = min(seconds_and_share(fresh(X)) for _ in range(2))
     return [f"{len(X):,}", f"{seconds:.2f}", f"{later:.1%}", f"{first:.1%}"]

@@ -20,8 +20,8 @@ _NUMPY_CALL = 10_000
 """What any call to the NumPy back end costs, in cells."""
 
 # Each thread holds a tile's distances and may be indexing its items, so past these numbers of threads a tile
-# gets fewer sequences, and fewer sets and items. Narrower than this, threads would wait for Python's lock.
-_FULL_TILES, _NARROWEST_TILE = (24, 8, 8), 0.35
+# gets fewer sequences and fewer items; sets take little room. Any narrower, threads would wait for Python.
+_FULL_TILES, _NARROWEST_TILE = (24, math.inf, 8), 0.35
 
 _spent_on_numpy = 0.0
 _warned_of_gpu = False

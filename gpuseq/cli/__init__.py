@@ -3,6 +3,8 @@
 Command modules import the library inside their functions, so that `--help` is instant.
 """
 
+import atexit
+import gc
 import sys
 from collections import Counter
 from typing import Annotated, Any
@@ -80,6 +82,8 @@ def _app(words: list[str]) -> typer.Typer:
 
 
 def main() -> None:
+    # A last search for garbage among all of Numba's objects would delay the exit by a fifth of a second.
+    atexit.register(gc.freeze)
     try:
         with exiting_on_signals():
             _app(sys.argv[1:])(prog_name="gpuseq")

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from gpuseq.backends.protocol import TileLimits
 from gpuseq.measure.blocks import Block
 
-_STRETCH, _HIGHEST_STACK = 16, 8
+_STRETCH = 16
+_STACK = TileLimits(sequences=16, sets=2, items=2)
+"""A stack may be so many times each limit of a tile."""
 
 
 class Tile(NamedTuple):
@@ -49,7 +51,7 @@ def grid(rows: list[slice], columns: list[slice], triangle: bool, outward: bool 
 
 
 def stacked(tiles: Iterable[Tile], x: Block, limits: TileLimits) -> Iterator[Tile]:
-    """Join tiles that lie one above another, off any diagonal, within the limits of sets and items.
+    """Join tiles that lie one above another, except those on a triangle's diagonal.
 
     Each stack is a power of two high, so that different columns share their spans of rows.
     """
@@ -57,12 +59,12 @@ def stacked(tiles: Iterable[Tile], x: Block, limits: TileLimits) -> Iterator[Til
         waiting = deque(same_kind)
         while waiting:
             top, height = waiting[0].rows.start, 1
-            while 2 * height <= min(len(waiting), _HIGHEST_STACK):
+            while 2 * height <= min(len(waiting), _STACK.sequences):
                 sets, items = (
                     offsets[waiting[2 * height - 1].rows.stop] - offsets[top]
                     for offsets in (x.sequence_offsets, x.code_offsets)
                 )
-                if sets > limits.sets or items > limits.items:
+                if sets > _STACK.sets * limits.sets or items > _STACK.items * limits.items:
                     break
                 height *= 2
             *_, lowest = (waiting.popleft() for _ in range(height))

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.io.options import Options
-from gpuseq.io.reading import read_file
-from gpuseq.io.tables.columns import BLANK
+from gpuseq.io.side_tables import read_columns
 from gpuseq.io.values import read_json
 from gpuseq.sequences import Sequences
 from gpuseq.support.text import excerpt
@@ -61,18 +60,14 @@ def _by_id(path: Path) -> dict[str, Any]:
             raise ValueError(f'{path} must hold an object of ids and weights, such as {{"anna": 1.5}}')
         return stored
     try:
-        table = read_file(path, {}, Options(sequence="id", steps=["weight"]), {})
+        (ids, weights), _ = read_columns(path, Options(sequence="id", steps=["weight"]), "ids and weights")
     except ValueError:
         # By position, a header is read as one more id, which no sequence has.
-        table = read_file(path, {}, Options(sequence=0, steps=[1], header=False), {})
-        if not isinstance(table, Sequences) and table.layout and len(table.layout.names) > 2:
+        (ids, weights), width = read_columns(
+            path, Options(sequence=0, steps=[1], header=False), "ids and weights"
+        )
+        if width > 2:
             raise ValueError(f"{path} has more than two columns: name two of them id and weight") from None
-    if isinstance(table, Sequences):
-        raise ValueError(f"{path} holds sequences, not a table of ids and weights")
-    ids, weights = (
-        [None if code == BLANK else values[code] for code in codes.tolist()]
-        for codes, values, _ in (table.ids, *table.items)
-    )
     by_id: dict[str, Any] = {}
     for id, weight in zip(ids, weights, strict=True):
         if id is not None and by_id.setdefault(str(id), weight) != weight:

@@ -4,11 +4,10 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from gpuseq.io.options import Options
-from gpuseq.io.reading import read_file
-from gpuseq.io.tables.columns import BLANK, is_placeholder
+from gpuseq.io.side_tables import read_columns
+from gpuseq.io.tables.columns import is_placeholder
 from gpuseq.io.values import read_json
 from gpuseq.measure.hierarchy import Hierarchy
 from gpuseq.sequences import Sequences
@@ -58,21 +57,18 @@ def _table(path: Path, options: Options, most_columns: int | None = None) -> lis
         raise FileNotFoundError(f"there is no file {path}, which should hold the hierarchy")
     # The encoding is that of the data, which may have come from elsewhere. Other text is rarely valid UTF-8.
     try:
-        table: Any = read_file(path, {}, replace(options, encoding="utf-8"), {})
+        columns, width = read_columns(path, replace(options, encoding="utf-8"), "items and their ancestors")
     except ValueError:
-        table = read_file(path, {}, options, {})
-    if isinstance(table, Sequences):
-        raise ValueError(f"{path} holds sequences, not a table of items and their ancestors")
-    if most_columns and table.layout and len(names := table.layout.names) > most_columns:
+        columns, width = read_columns(path, options, "items and their ancestors")
+    if most_columns and width > most_columns:
         raise ValueError(
-            f"{path} has {len(names)} columns, not just an item and its parent: name the items' column and "
+            f"{path} has {width} columns, not just an item and its parent: name the items' column and "
             "then the levels, from the narrowest, as in --levels product,type,department"
         )
-    columns = []
-    for codes, values, _ in table.ids, *table.items:
-        cells = [None if isinstance(value, str) and is_placeholder(value) else value for value in values]
-        columns.append([None if code == BLANK else cells[code] for code in codes.tolist()])
-    return columns
+    return [
+        [None if isinstance(cell, str) and is_placeholder(cell) else cell for cell in cells]
+        for cells in columns
+    ]
 
 
 def _spelling(names: list, X: Sequences) -> dict[Hashable, Hashable]:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from gpuseq.measure.costs import UNIT
 from gpuseq.sequences import Sequences, ragged
 from gpuseq.sequences.times import require_all_timed
+from gpuseq.support.thresholds import thresholds
 
 if TYPE_CHECKING:
     from gpuseq.measure.blocks import Block
@@ -87,6 +88,10 @@ class Timing:
         """Of each time in the `Timeline` of `columns`, among the ranks of that of `rows`."""
         return self.reach(Timeline.of(columns).times, Timeline.of(rows).times)
 
+    def reach_table(self, rows: "Block", columns: "Block") -> NDArray[np.int32]:
+        """`reach_between` as kernels read it: each first beside its end."""
+        return np.stack(self.reach_between(rows, columns), axis=1, dtype=np.int32)
+
     def cells_in_reach(self, a: "Block", b: "Block") -> float:
         """How many pairs of a set of `a` and a set of `b` time does not rule out."""
         firsts, ends = self.reach_between(a, b)
@@ -101,10 +106,14 @@ class Timing:
 
     def needs_reach(self, a: "Block", b: "Block", bits: int, factor: int = 1) -> bool:
         """Whether a kernel must test the `Reach`, if it holds ticks over `factor` in so many bits."""
-        return self.window is not None or self.tick_span(a, b) // factor >= 1 << bits - 2
+        return self.window is not None or self.tick_span(a, b) // factor >= 1 << bits - 2 or self.skips(a, b)
 
     def rules_out_any(self, a: "Block", b: "Block") -> bool:
         return self.window is not None or self.tick_span(a, b) >= self.largest
+
+    def skips(self, a: "Block", b: "Block") -> bool:
+        """Whether some pairs are long enough for a kernel to leave out the cells that time rules out."""
+        return min(a.longest, b.longest) >= thresholds().long_timed_pair and self.rules_out_any(a, b)
 
     def tick_factor(self, block: "Block") -> int:
         """The greatest common divisor of a block's ticks, or 0 if they are all 0."""

@@ -1,6 +1,7 @@
 """Let one kernel call another that is chosen at run time.
 
 Numba would compile the caller again for each callee. Through an address, each is compiled once, alone.
+All the callees must then take the same types, so arrays travel as bytes.
 """
 
 from typing import Any
@@ -33,8 +34,7 @@ def caller_of(parameters: tuple) -> Any:
     return call
 
 
-@intrinsic
-def viewed(_: Any, raw: Any, dtype: Any) -> Any:
+def _viewed(_: Any, raw: Any, dtype: Any) -> Any:
     """`raw.view(dtype)` for an array of bytes, which compiles in a fraction of the time."""
     kind = types.Array(dtype.dtype, 1, "C")
 
@@ -49,3 +49,6 @@ def viewed(_: Any, raw: Any, dtype: Any) -> Any:
         return result._getvalue()
 
     return kind(raw, dtype), lower
+
+
+viewed: Any = intrinsic(_viewed)

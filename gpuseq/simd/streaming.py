@@ -30,6 +30,8 @@ def has_plain_rows(array: Any) -> bool:
 def as_run(rows: NDArray) -> tuple[NDArray, int]:
     """Plain rows, or their transpose, as the run of memory from the first entry to the last; and the step
     from row to row."""
+    if rows.flags.c_contiguous:
+        return rows.reshape(-1), rows.shape[1]
     (height, width), (down, across), size = rows.shape, rows.strides, rows.itemsize
     return as_strided(
         rows, (((height - 1) * down + (width - 1) * across) // size + 1,), (size,)

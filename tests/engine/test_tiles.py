@@ -10,13 +10,13 @@ from tests import samples
 
 
 @pytest.mark.parametrize("triangle", [False, True])
-@pytest.mark.parametrize("limits", [TileLimits(10, 10**6, 10**6), TileLimits(10, 200, 10**6)], ids=str)
-def test_stacks_cover_each_pair_once_within_the_limit_of_sets(triangle, limits):
+@pytest.mark.parametrize("limits", [TileLimits(10, 10**6, 10**6), TileLimits(10, 110, 10**6)], ids=str)
+def test_stacks_cover_each_pair_once_with_a_bounded_number_of_sets(triangle, limits):
     x = Job(samples.sequences([3, 9, 0] * 70), None, "edit").x
     plain = list(tiles.plan(x, x, limits, triangle))
     stacks, covered = list(tiles.stacked(plain, x, limits)), np.zeros((len(x), len(x)), int)
     for tile in stacks:
-        assert len(x.take(tile.rows).sizes) <= limits.sets
+        assert len(x.take(tile.rows).sizes) <= 2 * limits.sets
         assert tile.mirrored == (triangle and tile.rows != tile.columns)
         for place in tile.directions:
             covered[place] += 1

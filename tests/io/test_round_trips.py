@@ -160,3 +160,13 @@ def test_a_parquet_file_of_several_batches_keeps_its_sets_and_the_order_of_its_i
     assert back.items == tuple(dict.fromkeys(X.codes.tolist()))
     assert np.array_equal(back.set_offsets, X.set_offsets)
     assert list(back[::997]) == list(X[::997])
+
+
+def test_a_label_that_stored_sequences_lack_is_refused_only_if_it_could_be_a_misspelling(tmp_path):
+    path = tmp_path / "stored.parquet"
+    gpuseq.write(gpuseq.pack([[{1}], [{2}]], labels=["a", "b"]), path)
+    assert gpuseq.read(path, label="segment").labels.tolist() == ["a", "b"]
+    pq.write_table(pq.read_table(path).append_column("segment", [["x", "y"]]), path)
+    assert gpuseq.read(path, label="Segment").labels.tolist() == ["x", "y"]
+    with pytest.raises(ValueError, match="no column 'segmnet'"):
+        gpuseq.read(path, label="segmnet")

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpuseq.backends.cpu import batches, one_to_many, output, pairs
-from gpuseq.backends.cpu.timing import skips
 from gpuseq.backends.cpu.whole_tiles import LONE_CELL, LONE_SET, SWEEP_ROW, by_panels
 from gpuseq.backends.group_sums import Grouping
 from gpuseq.backends.protocol import Backend, TileLimits, TilePass
@@ -25,7 +24,7 @@ _LONG_RUN = 8
 class CpuBackend(Backend):
     name = "cpu"
     picks_pairs_in_place = True
-    limits = TileLimits(sequences=1000, sets=1 << 16, items=1 << 20)
+    limits = TileLimits(sequences=1000, sets=1 << 17, items=1 << 20)
 
     def gains(self, a: Block, b: Block, rule: GainRule, triangle: bool, threads: Threads) -> NDArray:
         """They are int32 where they fit."""
@@ -118,7 +117,7 @@ def _gain_type(a: Block, b: Block, rule: GainRule) -> np.dtype:
 
 def _is_mostly_out_of_reach(a: Block, b: Block, rule: GainRule) -> bool:
     """Whether the pairs are quicker one by one, which skips cells, than in a sweep of all their cells."""
-    if rule.timing is None or not skips(rule.timing, a, b):
+    if rule.timing is None or not rule.timing.skips(a, b):
         return False
     # Each streamed set meets at least one strip of each sequence.
     least = np.minimum(a.lengths, pairs.STRIP).sum() * LONE_CELL + len(a) * LONE_SET

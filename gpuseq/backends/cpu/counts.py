@@ -10,6 +10,9 @@ stands for cell `b * group_bytes + i` of the group, as that is the order in whic
 
 With weights, four rows give each cell four bits, which pick one of the 16 sums of those items' weights. A
 group is then 16 words of 32 bits, and bit `b` of word `i` stands for cell `16 * b + i`.
+
+Weights that are counted in bytes go *by subsets*: the set has up to five items, each item's row is a bit
+plane by itself, and so a cell's count says which of the items it holds.
 """
 
 from functools import cache
@@ -30,8 +33,12 @@ _WEIGHTED_GROUP_BYTES, _WORDS = 64, 16
 _ROWS_AT_ONCE = 28
 """Five bit planes can count up to 31, and rows are added four at a time."""
 
-_EVERY_BIT, _EVERY_PAIR, _EVERY_NIBBLE = 0x5555555555555555, 0x3333333333333333, 0x0F0F0F0F0F0F0F0F
-_EVERY_FOURTH_BIT = 0x1111111111111111
+# Given plain constants, Numba would compile a helper again for each.
+_YES, _NO = np.array([True, False])
+_ONE, _TWO, _FOUR = np.array([1, 2, 4], np.int64)
+_EVERY_BIT, _EVERY_PAIR, _EVERY_NIBBLE, _EVERY_FOURTH_BIT = 0x0101010101010101 * np.array(
+    [0x55, 0x33, 0xF, 0x11], np.int64
+)
 
 
 class Sets(NamedTuple):
@@ -137,10 +144,10 @@ def _interleave(low: Any, high: Any, shift: int, mask: int) -> Any:
 @inlined
 def _nibbles(first: Any, second: Any, third: Any, fourth: Any) -> Any:
     """Of four bit planes, four vectors. Nibble `k` of vector `j` has each plane's bit `4 * k + j`."""
-    low_even, low_odd = _interleave(first, second, 1, _EVERY_BIT)
-    high_even, high_odd = _interleave(third, fourth, 1, _EVERY_BIT)
-    bits_0_4, bits_2_6 = _interleave(low_even, high_even, 2, _EVERY_PAIR)
-    bits_1_5, bits_3_7 = _interleave(low_odd, high_odd, 2, _EVERY_PAIR)
+    low_even, low_odd = _interleave(first, second, _ONE, _EVERY_BIT)
+    high_even, high_odd = _interleave(third, fourth, _ONE, _EVERY_BIT)
+    bits_0_4, bits_2_6 = _interleave(low_even, high_even, _TWO, _EVERY_PAIR)
+    bits_1_5, bits_3_7 = _interleave(low_odd, high_odd, _TWO, _EVERY_PAIR)
     return bits_0_4, bits_1_5, bits_2_6, bits_3_7
 
 
@@ -195,7 +202,7 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
                 eights, sixteens = eights ^ carry, sixteens | (eights & carry)
             for bit, nibbles in enumerate(_nibbles(ones, twos, fours, eights)):
                 fifth_bits = (sixteens >> bit) & _EVERY_FOURTH_BIT
-                for half, totals in enumerate(_interleave(nibbles, fifth_bits, 4, _EVERY_NIBBLE)):
+                for half, totals in enumerate(_interleave(nibbles, fifth_bits, _FOUR, _EVERY_NIBBLE)):
                     cell = (8 * group + 4 * half + bit) * span
                     before = initial(base, cell) if is_first else load(counts, cell, span)
                     store(counts, cell, before + convert(bitcast(totals, np.uint8), kind))
@@ -249,18 +256,17 @@ def counting(counter: np.dtype, weighted: bool, group_bytes: int, based: bool) -
             row_count += by_subsets or slot < 0
             rare_count += slot > 0
         store(rows, row_count, splat(0, np.int64, padding))
-        # Given plain constants, Numba would compile a helper again for each.
-        yes, no, dense = np.bool_(True), np.bool_(False), index.dense
+        dense = index.dense
         if by_sums:
-            add_four_weights(counts, first, last, dense, rows, weights, yes)
+            add_four_weights(counts, first, last, dense, rows, weights, _YES)
             for k in range(4, row_count, 4):
-                add_four_weights(counts, first, last, dense, rows[k:], weights[k:], no)
+                add_four_weights(counts, first, last, dense, rows[k:], weights[k:], _NO)
         elif by_subsets or row_count <= 3:
-            add_planes(counts, base, first, last, dense, rows, yes, yes)
+            add_planes(counts, base, first, last, dense, rows, _YES, _YES)
         else:
             for k in range(0, row_count, _ROWS_AT_ONCE):
                 some = rows[k : min(k + _ROWS_AT_ONCE, row_count + 3)]
-                add_planes(counts, base, first, last, dense, some, k == 0, no)
+                add_planes(counts, base, first, last, dense, some, k == 0, _NO)
         for k in range(rare_count):
             code = np.uint32(rare[k])
             start, holders = slots[code] >> 32, slots[code] & 0xFFFFFFFF

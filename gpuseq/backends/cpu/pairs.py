@@ -31,7 +31,7 @@ _GROUP_BYTES = 64 if AVX512 else 32
 _CELLS_PER_LISTED = 400
 """In a long strip, an item that so small a share of the cells hold gets a list, which saves room."""
 _DENSE_BYTES = 4 << 20
-_PIECE_CELLS = 1 << 22
+_PIECE_CELLS, _PIECES_PER_THREAD = 1 << 22, 8
 
 
 def gains(
@@ -47,7 +47,8 @@ def gains(
         variant, given = arguments(a, b, rule, threads.stop, longest)
         _kernel(variant)(given, rows_a[piece], rows_b[piece], found[piece])
 
-    cuts = cuts_of((n + 4 * LANES) * m, _PIECE_CELLS).tolist()
+    cells = (n + 4 * LANES) * m
+    cuts = cuts_of(cells, max(_PIECE_CELLS, cells.sum() // (_PIECES_PER_THREAD * threads.available))).tolist()
     threads.share(run, list(map(slice, cuts, cuts[1:])))
     return found
 
@@ -91,7 +92,9 @@ def arguments(
 def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
     items = scratch("items", min(len(a.codes), a.vocabulary) + 1, np.uint32)
     return Workspace(
-        Side(*(scratch(name, STRIP, array.dtype) for name, array in side._asdict().items())),
+        Side(
+            *(scratch(name, STRIP, array.dtype) for name, array in zip(Side._fields, side[:4], strict=False))
+        ),
         scratch("cell_sets", STRIP, np.int32),
         scratch("counts", STRIP, variant.counter),
         scratch("rises", STRIP, variant.state),

@@ -70,7 +70,7 @@ def build(block: Block, members: NDArray[np.int64], variant: Variant) -> Panel:
     first_rows, last_cells = np.zeros(len(block), np.int64), first_cells + (lengths - 1) * lanes
     first_rows[members] = first_cells // lanes
     cell_sets = np.full(-(-heights.max() * lanes // strip_cells) * strip_cells, -1, np.int32)
-    _, held = ragged.select(block.sequence_offsets, members)
+    _, held = ragged.runs(block.sequence_offsets[members], lengths)
     cell_sets[held * lanes + np.repeat(first_cells - block.sequence_offsets[members] * lanes, lengths)] = held
     continues = aligned(len(cell_sets), np.int8)
     continues[:] = -1

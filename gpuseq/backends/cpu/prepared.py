@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from gpuseq.backends.cpu.counts import COPIED, Notes, Sets
 from gpuseq.backends.cpu.scratch import scratch
 from gpuseq.backends.cpu.sources import Side, Source, column_side
-from gpuseq.backends.cpu.timing import reaches
 from gpuseq.measure.blocks import Block
 
 _UNWEIGHTED = np.empty(0, np.int64)
@@ -45,7 +44,7 @@ def kept_side(block: Block, name: tuple, source: Source, build: Callable[[Block,
 def streamed_side(rows: Block, columns: Block, source: Source) -> Side:
     side, timing = kept_side(columns, ("streamed",), source, column_side), source.rule.timing
     return (
-        side._replace(reaches=reaches(rows, columns, timing))
+        side._replace(reaches=timing.reach_table(rows, columns).ravel())
         if timing and source.variant.time.reach
         else side
     )

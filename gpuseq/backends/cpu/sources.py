@@ -41,6 +41,7 @@ SUBSET_ITEMS = 5
 _HOLDS = -(np.arange(SHUFFLE_ENTRIES) >> np.arange(SUBSET_ITEMS)[:, None] & 1).astype(np.int32).ravel()
 """For each item and each subset, -1 if the subset holds the item, or else 0."""
 _MAX_SHUFFLE_TABLES = 1024
+_LARGEST = {kind: np.iinfo(kind).max for kind in (np.uint8, np.uint16, np.int32, np.int64)}
 _NO_TABLE = np.empty((0, 0), np.int32)
 
 
@@ -85,8 +86,9 @@ class Side(NamedTuple):
     credits: NDArray
     ticks: NDArray
     ranks: NDArray
-    reaches: NDArray[np.int32] = np.empty(0, np.int32)  # by rank, and only for the side that streams past
-    weights: NDArray[np.int32] = np.empty(0, np.int32)  # likewise, those of each set's items if by subsets
+    # Only the side that streams past may have these.
+    reaches: NDArray[np.int32] | None = None  # by rank
+    weights: NDArray[np.int32] | None = None  # those of each set's items, if it is counted by subsets
 
 
 class Source(NamedTuple):
@@ -149,7 +151,7 @@ def computed(rows: Block, columns: Block, rule: GainRule, state: np.dtype) -> So
         state = np.promote_types(state, source.values.dtype)
     most_common = min(rows.largest_size, columns.largest_size) if len(rows.codes) else 0
     counters = (np.int32, np.int64) if weighted or state == np.int64 else (np.uint8, np.uint16, np.int32)
-    counter = next(np.dtype(kind) for kind in counters if most_common <= np.iinfo(kind).max)
+    counter = next(np.dtype(kind) for kind in counters if most_common <= _LARGEST[kind])
     common = counter, state, weighted, rule.credit_a.sizes is not None or state == np.int64
     time = TimeTests.of(rule.timing, rows, columns, 8 * state.itemsize)
     if isinstance(source, Table):
@@ -262,7 +264,7 @@ def _computed(variant: Variant) -> tuple[Any, Any, Any]:
         return credit - convert(started, state) if is_table else credit + convert(in_units(started), state)
 
     @helper
-    def with_subsets(side: Side, table: Any, s: int) -> Any:
+    def with_subsets(side: Any, table: Any, s: int) -> Any:
         sums = splat(0, np.int32, SHUFFLE_ENTRIES)
         for item in range(SUBSET_ITEMS):
             weight = side.weights[np.uint64(SUBSET_ITEMS * s + item)]

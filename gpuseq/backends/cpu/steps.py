@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.backends.cpu import patches
-from gpuseq.backends.cpu.counts import Index, Notes, Sets, counting
+from gpuseq.backends.cpu.counts import Index, Sets, counting
 from gpuseq.backends.cpu.panel import GROUP_BYTES, Panel
 from gpuseq.backends.cpu.prepared import notes_for
 from gpuseq.backends.cpu.scratch import scratch
@@ -29,22 +29,23 @@ class Room(NamedTuple):
     counts: NDArray  # for each streamed set, its intersection size with each cell of the strip
     patched: NDArray  # or else its gains, if they are patched in
     upcoming: NDArray[np.float32]  # for each streamed set, the similarities of the next few rows
-    notes: Notes
-    hits: patches.Hits
+    notes: Any  # `Notes`, unless the gains come by hits
+    hits: Any  # `Hits`, if they are patched in
     baseline: int
 
 
 def room_for(source: Source, panel: Panel, side: Side, columns: Block) -> Room:
     variant, size = source.variant, COLUMNS * (source.variant.strip_cells + _GAP)
-    most_hits = {BY_HITS: COLUMNS * panel.most_holdings, BY_COUNTS: size}.get(variant.patched, 0)
+    by_hits = variant.patched == BY_HITS
+    most_hits = COLUMNS * panel.most_holdings if by_hits else size
     patched = scratch("patched", size if variant.patched else 0, variant.state)
     patched.fill(source.baseline)
     return Room(
         scratch("counts", size, variant.counter),
         patched,
         scratch("upcoming", COLUMNS * AHEAD, np.float32),
-        notes_for(columns, panel.most_holdings, variant.counter),
-        patches.room_for(most_hits, side.keys.dtype),
+        None if by_hits else notes_for(columns, panel.most_holdings, variant.counter),
+        patches.room_for(most_hits, side.keys.dtype) if variant.patched else None,
         source.baseline,
     )
 

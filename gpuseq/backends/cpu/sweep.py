@@ -24,12 +24,12 @@ _SETS_PER_SEQUENCE = 8
 
 
 def sweep(
-    rows: Block, members: NDArray, columns: Block, sequences: NDArray | None,
+    rows: Block, members: NDArray, columns: Block, runs: Runs,
     source: Source, triangle: bool, gains: NDArray, threads: Threads, finish: Finish = NO_FINISH,
 ) -> None:  # fmt: skip
     """Set `gains[sequence, member]`, with the `members` of `rows` in the lanes, as side a of the rule.
 
-    The `sequences` of `columns` stream past; None is all of them. With `triangle`, a sequence that is itself
+    The sequences of `runs`, which are of `columns`, stream past. With `triangle`, a sequence that is itself
     a member skips the panel's rows above the one where it starts. Its entries for members that start in those
     rows are then too low, and the right value of each is at `gains[member, sequence]`.
 
@@ -43,10 +43,6 @@ def sweep(
     panel = rows.prepared.get_bulky(layout, lambda: build(rows, members, variant))
     side = kept_side(rows, layout, source, lambda *given: _by_cell(row_side(*given), panel, variant))
     streamed, tickets = streamed_side(rows, columns, source), np.zeros(1, np.int64)
-    if sequences is None:
-        runs = columns.prepared.get("runs", lambda: _runs(columns, np.arange(len(columns))))
-    else:
-        runs = _runs(columns, sequences)
     # Flat, so that a transposed `gains` needs no kernel of its own.
     flat, pitches = as_run(gains)[0], tuple(stride // gains.itemsize for stride in gains.strides)
     kernel = kernel_for(variant, gains.dtype)
@@ -61,7 +57,7 @@ def sweep(
     threads.share(run, range(min(threads.available, len(runs.cuts) - 1)))
 
 
-def _runs(block: Block, sequences: NDArray) -> Runs:
+def runs_of(block: Block, sequences: NDArray) -> Runs:
     lengths = block.lengths[sequences]
     cuts, steps = cuts_of(lengths + _SETS_PER_SEQUENCE, _RUN_SETS), offsets_of(-(-lengths // COLUMNS))
     rows = np.concatenate([[0], sequences[cuts[1:-1]], [len(block)]])
@@ -74,7 +70,7 @@ def _by_cell(side: Side, panel: Panel, variant: Variant) -> Side:
         return by_set.take(np.append(cell_sets, [0] * AHEAD)[: len(by_cell)], out=by_cell, mode="clip")
 
     keys = spread(side.keys, variant.in_counting_order(panel.cell_sets))
-    side = Side(keys, *(spread(by_set, panel.cell_sets) for by_set in side[1:]))
+    side = Side(keys, *(spread(by_set, panel.cell_sets) for by_set in side[1:4]))
     if variant.patched != BY_HITS:
         return side
     # Hits find their cells' keys beside the index's lists of cells.

@@ -170,6 +170,7 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
     ) -> None:  # fmt: skip
         """Each thread claims its next run from `tickets`, and sweeps it past one strip after another."""
         store(work.column, strip_cells, splat(0, state, lanes))
+        factor = factor if has_factor else 1
         room, index, sequences, steps_before = work.step, panel.indexes, runs.sequences, runs.steps_before
         while not is_raised(stop):
             run = take_ticket(tickets)
@@ -185,14 +186,12 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
                 bottom = min(strip_rows, panel.height - strip * strip_rows)
                 _set_slots(slots, index.items[items], panel.slots[items], np.int64(1))
                 for k in range(first, end):
-                    start, after = (
-                        sets.sequence_offsets[sequences[k]],
-                        sets.sequence_offsets[sequences[k] + 1],
-                    )
-                    top = max(0, panel.first_rows[sequences[k]] - strip * strip_rows) if triangle else 0
+                    sequence = sequences[k]
+                    start, after = sets.sequence_offsets[sequence], sets.sequence_offsets[sequence + 1]
+                    top = max(0, panel.first_rows[sequence] - strip * strip_rows) if triangle else 0
                     if top >= bottom or start == after:
                         continue
-                    rows, target = (strip * strip_cells, top, bottom), gains[sequences[k] * pitches[0] :]
+                    rows, target = (strip * strip_cells, top, bottom), gains[sequence * pitches[0] :]
                     # The result is seldom in the cache, and can be fetched while the sequence is swept.
                     for member in range(0, len(members), _LINE_ENTRIES):
                         keep_rolled()
@@ -210,17 +209,10 @@ def kernel_for(variant: Variant, result: np.dtype) -> Any:
                             patches.undo(room.patched, room.baseline, room.hits, hits)
                         s, border = s + COLUMNS, border + step_size
                     if not has_totals:
-                        add_up(
-                            work.column,
-                            work.totals,
-                            work.carries[(k - first) * lanes :],
-                            panel.continues,
-                            rows,
-                        )
+                        carry = work.carries[(k - first) * lanes :]
+                        add_up(work.column, work.totals, carry, panel.continues, rows)
                     _clear(work.totals[: top * lanes])
-                    _copy_out(
-                        work.totals, last_cells, factor if has_factor else 1, target, members, pitches[1]
-                    )
+                    _copy_out(work.totals, last_cells, factor, target, members, pitches[1])
                 _set_slots(slots, index.items[items], panel.slots[items], np.int64(0))
             finish_rows(finish, work.finishing, runs.rows[run], runs.rows[run + 1])
 

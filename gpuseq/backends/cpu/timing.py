@@ -3,13 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.timing import Timeline, Timing
 from gpuseq.simd.compiling import inlined
 from gpuseq.simd.vectors import bitcast, load, magnitude, maximum, select, splat
-from gpuseq.support.thresholds import thresholds
 
 
 class TimeTests(NamedTuple):
@@ -25,14 +23,7 @@ class TimeTests(NamedTuple):
         """For lanes of so many `bits`, in which 1 stands for `factor` units."""
         if timing is None:
             return cls()
-        return cls(
-            timing.cost > 0, timing.needs_reach(rows, columns, bits, factor) or skips(timing, rows, columns)
-        )
-
-
-def skips(timing: Timing, a: Block, b: Block) -> bool:
-    """Whether some pairs are long enough for `pairs` to leave out the cells that time rules out."""
-    return min(a.longest, b.longest) >= thresholds().long_timed_pair and timing.rules_out_any(a, b)
+        return cls(timing.cost > 0, timing.needs_reach(rows, columns, bits, factor))
 
 
 def stamps(block: Block, timing: Timing | None, tests: TimeTests, state: np.dtype, factor: int) -> tuple:
@@ -40,11 +31,6 @@ def stamps(block: Block, timing: Timing | None, tests: TimeTests, state: np.dtyp
     ticks = timing.ticks(block.times) // factor if timing and tests.ticks else np.empty(0)
     ranks = Timeline.of(block).ranks if tests.reach else np.empty(0)
     return ticks.astype(state), ranks.astype(_unsigned(state))
-
-
-def reaches(rows: Block, columns: Block, timing: Timing) -> NDArray[np.int32]:
-    """For each rank of `columns`, the first and the end of its `Reach` among `rows`, side by side."""
-    return np.stack(timing.reach_between(rows, columns), axis=1, dtype=np.int32).ravel()
 
 
 def _unsigned(state: np.dtype) -> type:

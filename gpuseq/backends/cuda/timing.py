@@ -7,7 +7,6 @@ from gpuseq.backends.cuda.layout import HEIGHTS, WARP
 from gpuseq.backends.protocol import Array
 from gpuseq.measure.blocks import Block
 from gpuseq.measure.timing import Timeline, Timing
-from gpuseq.support.thresholds import thresholds
 
 _STRIP_ROWS = WARP * int(HEIGHTS[0])
 
@@ -15,9 +14,7 @@ _STRIP_ROWS = WARP * int(HEIGHTS[0])
 def timing_macros(timing: Timing | None, rows: Block, columns: Block, score: np.dtype) -> dict[str, int]:
     if timing is None:
         return {"TIME_COST": 0, "REACH": 0, "SKIPS": 0}
-    is_long = min(rows.longest, columns.longest) >= thresholds().long_timed_pair
-    skips = is_long and timing.rules_out_any(rows, columns)
-    reach = skips or timing.needs_reach(rows, columns, 8 * score.itemsize)
+    reach, skips = timing.needs_reach(rows, columns, 8 * score.itemsize), timing.skips(rows, columns)
     return {"TIME_COST": int(timing.cost > 0), "REACH": int(reach), "SKIPS": int(skips)}
 
 
@@ -37,5 +34,4 @@ def timing_arguments(gpu: Gpu, timing: Timing | None, rows: Block, columns: Bloc
 
         return gpu.kept(block, ("stamps", score), build, timing)
 
-    reaches = np.stack(timing.reach_between(rows, columns), axis=1, dtype=np.int32)
-    return stamps(rows), stamps(columns), gpu.xp.asarray(reaches)
+    return stamps(rows), stamps(columns), gpu.xp.asarray(timing.reach_table(rows, columns))

@@ -171,6 +171,10 @@ def _stored(
     def column(name: Any) -> list | None:
         return decoded(name, cells_at(header.position(name)).to_pylist()) if header.matches(name) else None
 
+    # A label that the file lacks is meant for a table read along with it, unless it could be a misspelling.
+    has_others = not set(schema.names) <= {"id", "sets", "label", *TIME_FIELDS}
+    is_named = options.label is not None and (has_others or header.matches(options.label))
+    label = schema.names[header.position(options.label)] if is_named else "label"
     lengths, sizes, codes, items = _coded_sets(batches_at(header.position("sets")))
     X = Sequences.from_codes(
         lengths,
@@ -178,7 +182,7 @@ def _stored(
         codes,
         decoded("sets", items),
         column("id"),
-        column(options.label if header.matches(options.label) else "label"),
+        column(label),
     )
     if layout["version"] > 1 and all(name in schema.names for name in TIME_FIELDS):
         times, origins, dated = (cells_at(header.position(name)) for name in TIME_FIELDS)
