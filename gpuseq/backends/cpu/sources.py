@@ -3,7 +3,8 @@
 - "shuffle" reads a `SmallTable`. Its row for one streamed set fits in a register, and each count starts at
   the place in that row that belongs to its own set's size, so a gain takes one permute instruction. If the
   gains fit in 16 bits, as Jaccard's do for sets of up to six items, a vector has twice as many lanes.
-- "formula" computes a `Formula` in float32.
+- "formula" computes a `Formula` in float32. With weights and a streamed set of few items, AVX-512 looks the
+  intersection up among the sums of their subsets.
 - "table" gathers costs from a `Table`.
 
 Where most pairs of sets share no item, `patches` applies a formula or a table to the others alone.

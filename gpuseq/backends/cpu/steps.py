@@ -57,11 +57,8 @@ def step_functions(variant: Variant) -> tuple[Any, Any]:
     If `begin` returns a number of hits, `patches.undo` must end the step.
     """
     lanes, state, stride = variant.lanes, variant.state.type, variant.strip_cells + _GAP
-    is_patched, by_counts, is_shuffled = (
-        bool(variant.patched),
-        variant.patched == BY_COUNTS,
-        bool(variant.entries),
-    )
+    is_patched, by_counts = bool(variant.patched), variant.patched == BY_COUNTS
+    is_shuffled = variant.source == "shuffle"
     ahead = AHEAD if variant.formula and not is_patched else 0
     loaded = indices_loaded(variant.state) if is_shuffled else lanes
     count = counting(variant.counter, variant.weighted, GROUP_BYTES, is_shuffled and not variant.shares_zero)

@@ -20,6 +20,7 @@ from gpuseq.simd.compiling import compiled, inlined
 from gpuseq.simd.vectors import convert, keep_rolled, load, prefetch, splat, store
 
 _LINE_ENTRIES = 16
+"""So many gains fill a cache line."""
 
 
 class Runs(NamedTuple):
@@ -39,7 +40,7 @@ class Workspace(NamedTuple):
     borders: NDArray  # for each step, the last row of the previous strip, from the column before the step on
     totals: NDArray  # a last column of G: `column` itself, or else its running sums
     carries: NDArray  # for each streamed sequence, the last row of `totals` in the previous strip
-    finishing: NDArray
+    finishing: NDArray  # room for `finish_rows`
 
 
 def workspace(
@@ -90,16 +91,9 @@ def _copy_out(totals: Any, cells: Any, factor: int, target: Any, members: Any, p
 @cache
 def kernel_for(variant: Variant, result: np.dtype) -> Any:
     lanes, state, total = variant.lanes, variant.state.type, _total_type(variant, result)
-    strip_cells, strip_rows, step_size = (
-        variant.strip_cells,
-        variant.strip_cells // lanes,
-        (COLUMNS + 1) * lanes,
-    )
-    has_totals, by_hits, has_factor = (
-        _has_totals(variant, result),
-        variant.patched == BY_HITS,
-        variant.source == "shuffle",
-    )
+    strip_cells, strip_rows = variant.strip_cells, variant.strip_cells // lanes
+    step_size, has_totals = (COLUMNS + 1) * lanes, _has_totals(variant, result)
+    by_hits, has_factor = variant.patched == BY_HITS, variant.source == "shuffle"
     next_cell = by_totals if has_totals else by_unsigned_differences if state == np.uint16 else by_differences
     (begin_step, gains_in), column_of = steps.step_functions(variant), gain_functions(variant)[0]
     full = np.int64(COLUMNS)
