@@ -99,7 +99,7 @@ def taxonomy() -> str:
     first, second = first[both], second[both]
     hierarchies = {
         "Products alone": None,
-        "With types": Hierarchy.from_table(products, item="product_id", levels=levels[:1]),
+        "With product types": Hierarchy.from_table(products, item="product_id", levels=levels[:1]),
         "With all three levels": Hierarchy.from_table(products, item="product_id", levels=levels),
     }
     measures = {
