@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import aligned, convert, load, minimum, prefetch, store
+from gpuseq.simd.hints import prefetch
+from gpuseq.simd.vectors import aligned, convert, load, minimum, store
 
 BATCH, LANES = 512, 16
 _ROWS_AHEAD = 4

@@ -106,7 +106,7 @@ class Timing:
 
     def needs_reach(self, a: "Block", b: "Block", bits: int, factor: int = 1) -> bool:
         """Whether a kernel must test the `Reach`, if it holds ticks over `factor` in so many bits."""
-        return self.window is not None or self.tick_span(a, b) // factor >= 1 << bits - 2 or self.skips(a, b)
+        return self.window is not None or self.tick_span(a, b) // factor >= 1 << bits - 2
 
     def rules_out_any(self, a: "Block", b: "Block") -> bool:
         return self.window is not None or self.tick_span(a, b) >= self.largest

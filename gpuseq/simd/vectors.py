@@ -177,23 +177,6 @@ def load_mask(builder: Any, signature: Any, bits: Any, index: Any, lanes: Any) -
     return builder.bitcast(builder.load(pointer, align=1, typ=word), signature.return_type.llvm)
 
 
-@operation(lambda array, index: types.none)
-def prefetch(builder: Any, signature: Any, array: Any, index: Any) -> None:
-    for_reading, all_caches, as_data = I32(0), I32(3), I32(1)
-    address = builder.bitcast(builder.gep(array, [index]), I64.as_pointer())
-    call(builder, "llvm.prefetch.p0", VOID, address, for_reading, all_caches, as_data)
-
-
-@operation(lambda: types.none)
-def keep_rolled(builder: Any, signature: Any) -> None:
-    """Stop the compiler from unrolling the loop that calls this.
-
-    An unrolled loop ends in a second one for the remainder. Where the count is small and varies, the
-    processor mispredicts the end of both.
-    """
-    builder.asm(ir.FunctionType(VOID, []), "", "", [], side_effect=True)
-
-
 @operation(lambda value, dtype, lanes: Vector(dtype.dtype, lanes.literal_value), broadcast=True)
 def splat(builder: Any, signature: Any, value: Any, dtype: Any, lanes: Any) -> Any:
     """`value` in every lane. `dtype` is a NumPy scalar type or an array's `.dtype`."""
@@ -232,15 +215,6 @@ def bitcast(builder: Any, signature: Any, vector: Any, dtype: Any) -> Any:
 def select(builder: Any, signature: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """As `where`. `otherwise` may be a scalar."""
     return builder.select(mask, chosen, otherwise)
-
-
-@operation(_like_first)
-def settled(builder: Any, signature: Any, vector: Any) -> Any:
-    """The same vector. The compiler may not regroup the arithmetic before it with the arithmetic after it."""
-    floats = ir.VectorType(ir.FloatType(), vector.type.count * vector.type.element.width // 32)
-    return builder.bitcast(
-        elementwise(builder, "arithmetic.fence", builder.bitcast(vector, floats)), vector.type
-    )
 
 
 @operation(_like_first)

@@ -19,6 +19,7 @@ from gpuseq.measure.costs import UNIT
 from gpuseq.measure.gains import GainRule
 from gpuseq.measure.sources import Formula
 from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.hints import prefetch
 from gpuseq.simd.vectors import (
     bitcast,
     convert,
@@ -27,7 +28,6 @@ from gpuseq.simd.vectors import (
     magnitude,
     maximum,
     minimum,
-    prefetch,
     select,
     splat,
     store,

@@ -22,8 +22,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import inlined
+from gpuseq.simd.hints import keep_rolled, prefetch
 from gpuseq.simd.lookups import majority, subset_sums
-from gpuseq.simd.vectors import bitcast, convert, keep_rolled, load, prefetch, splat, store
+from gpuseq.simd.vectors import bitcast, convert, load, splat, store
 
 COPIED = 16
 """A list's cells are copied this many at a time. Most lists then take one step, which is easy to predict."""

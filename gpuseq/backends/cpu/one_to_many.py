@@ -21,7 +21,8 @@ from gpuseq.measure.costs import UNIT
 from gpuseq.measure.gains import GainRule
 from gpuseq.simd.atomics import is_raised
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import convert, count_bits, load, maximum, prefetch, select, splat, store
+from gpuseq.simd.hints import prefetch
+from gpuseq.simd.vectors import convert, count_bits, load, maximum, select, splat, store
 
 _BITS, _LANE_BITS = 32, LANES.bit_length() - 1
 _COPIED = 48

@@ -15,8 +15,8 @@ from gpuseq.measure.blocks import Block
 from gpuseq.measure.scoring import Pass, Terms
 from gpuseq.simd.callbacks import address_of, caller_of, viewed
 from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.hints import keep_rolled
 from gpuseq.simd.streaming import SQUARE, as_run, transpose_square
-from gpuseq.simd.vectors import keep_rolled
 
 _PATCH = 64
 _MIRRORED_ROWS = 128

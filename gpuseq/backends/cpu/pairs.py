@@ -91,10 +91,11 @@ def arguments(
 
 def _workspace(variant: Variant, a: Block, side: Side, b: Block) -> Workspace:
     items = scratch("items", min(len(a.codes), a.vocabulary) + 1, np.uint32)
+    by_cell = {
+        name: scratch(name, STRIP, each.dtype) for name, each in side._asdict().items() if each is not None
+    }
     return Workspace(
-        Side(
-            *(scratch(name, STRIP, array.dtype) for name, array in zip(Side._fields, side[:4], strict=False))
-        ),
+        Side(**by_cell),
         scratch("cell_sets", STRIP, np.int32),
         scratch("counts", STRIP, variant.counter),
         scratch("rises", STRIP, variant.state),

@@ -17,7 +17,8 @@ from gpuseq.backends.cpu.sources import BY_HITS, Variant
 from gpuseq.measure.blocks import Block
 from gpuseq.sequences import ragged
 from gpuseq.simd.compiling import compiled
-from gpuseq.simd.vectors import AVX512, aligned, keep_rolled
+from gpuseq.simd.hints import keep_rolled
+from gpuseq.simd.vectors import AVX512, aligned
 from gpuseq.support.thresholds import thresholds
 
 GROUP_BYTES = 128 if AVX512 else 64

@@ -31,7 +31,8 @@ from gpuseq.backends.cpu.sources import (
 )
 from gpuseq.measure.blocks import Block
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import AVX512, convert, count_bits, keep_rolled, load, set_bits, splat, store
+from gpuseq.simd.hints import keep_rolled
+from gpuseq.simd.vectors import AVX512, convert, count_bits, load, set_bits, splat, store
 from gpuseq.support.thresholds import thresholds
 
 _SAMPLE = 2048

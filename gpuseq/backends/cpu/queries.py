@@ -27,7 +27,8 @@ from gpuseq.measure.costs import UNIT
 from gpuseq.measure.scoring import Pass, Terms
 from gpuseq.simd.atomics import is_raised
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import count_bits, load, lowest_bit, maximum, prefetch, set_bits, splat, store
+from gpuseq.simd.hints import prefetch
+from gpuseq.simd.vectors import count_bits, load, lowest_bit, maximum, set_bits, splat, store
 
 _PENDING = 512
 """Survivors are scored this many at a time: enough to fetch ahead, and few enough for a fresh cut-off."""

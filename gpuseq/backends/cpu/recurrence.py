@@ -8,7 +8,8 @@ so `above` is used last.
 from typing import Any
 
 from gpuseq.simd.compiling import inlined
-from gpuseq.simd.vectors import AVX512, maximum, select, settled, widened_like
+from gpuseq.simd.hints import settled
+from gpuseq.simd.vectors import AVX512, maximum, select, widened_like
 
 
 @inlined

@@ -70,7 +70,8 @@ def _by_cell(side: Side, panel: Panel, variant: Variant) -> Side:
         return by_set.take(np.append(cell_sets, [0] * AHEAD)[: len(by_cell)], out=by_cell, mode="clip")
 
     keys = spread(side.keys, variant.in_counting_order(panel.cell_sets))
-    side = Side(keys, *(spread(by_set, panel.cell_sets) for by_set in side[1:4]))
+    credits, ticks, ranks = (spread(each, panel.cell_sets) for each in (side.credits, side.ticks, side.ranks))
+    side = Side(keys, credits, ticks, ranks)
     if variant.patched != BY_HITS:
         return side
     # Hits find their cells' keys beside the index's lists of cells.

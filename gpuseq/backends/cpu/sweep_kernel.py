@@ -17,7 +17,8 @@ from gpuseq.backends.cpu.steps import COLUMNS
 from gpuseq.measure.blocks import Block
 from gpuseq.simd.atomics import is_raised, take_ticket
 from gpuseq.simd.compiling import compiled, inlined
-from gpuseq.simd.vectors import convert, keep_rolled, load, prefetch, splat, store
+from gpuseq.simd.hints import keep_rolled, prefetch
+from gpuseq.simd.vectors import convert, load, splat, store
 
 _LINE_ENTRIES = 16
 """So many gains fill a cache line."""

@@ -23,7 +23,8 @@ class TimeTests(NamedTuple):
         """For lanes of so many `bits`, in which 1 stands for `factor` units."""
         if timing is None:
             return cls()
-        return cls(timing.cost > 0, timing.needs_reach(rows, columns, bits, factor))
+        reach = timing.needs_reach(rows, columns, bits, factor) or timing.skips(rows, columns)
+        return cls(timing.cost > 0, reach)
 
 
 def stamps(block: Block, timing: Timing | None, tests: TimeTests, state: np.dtype, factor: int) -> tuple:

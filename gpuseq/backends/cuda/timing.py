@@ -14,7 +14,8 @@ _STRIP_ROWS = WARP * int(HEIGHTS[0])
 def timing_macros(timing: Timing | None, rows: Block, columns: Block, score: np.dtype) -> dict[str, int]:
     if timing is None:
         return {"TIME_COST": 0, "REACH": 0, "SKIPS": 0}
-    reach, skips = timing.needs_reach(rows, columns, 8 * score.itemsize), timing.skips(rows, columns)
+    skips = timing.skips(rows, columns)
+    reach = skips or timing.needs_reach(rows, columns, 8 * score.itemsize)
     return {"TIME_COST": int(timing.cost > 0), "REACH": int(reach), "SKIPS": int(skips)}
 
 

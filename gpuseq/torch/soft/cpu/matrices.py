@@ -7,8 +7,9 @@ from typing import NamedTuple
 from numpy.typing import NDArray
 
 from gpuseq.simd.compiling import compiled, inlined
+from gpuseq.simd.hints import prefetch
 from gpuseq.simd.transposing import BLOCK
-from gpuseq.simd.vectors import ALIGNMENT, prefetch
+from gpuseq.simd.vectors import ALIGNMENT
 from gpuseq.torch.soft.cpu.sweeps import Lanes, Pairs, Rows, lane_count, sweeps
 
 STEPS_AHEAD = 2
